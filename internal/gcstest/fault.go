@@ -227,10 +227,19 @@ func (in *Injection) hold(gone <-chan struct{}) bool {
 	in.strike()
 	select {
 	case <-in.released:
-		return true
 	case <-in.dropped:
 	case <-in.server.closed:
 	case <-gone:
 	}
-	return false
+	// Both may have happened by now, and a dropped request must never land.
+	return isClosed(in.released) && !isClosed(in.dropped)
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
 }
