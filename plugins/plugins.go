@@ -7,6 +7,7 @@ package plugins
 
 import (
 	"github.com/tffs/tffs/filesystem"
+	"github.com/tffs/tffs/plugins/local"
 	"github.com/tffs/tffs/plugins/memory"
 )
 
@@ -21,11 +22,13 @@ func NewFS(opts *Options) (*filesystem.FS, error) {
 	if opts == nil {
 		opts = &Options{}
 	}
-	ram := memory.New(nil)
+	disk, ram := local.New(nil), memory.New(nil)
 	fsys := filesystem.New()
 	for scheme, p := range map[string]filesystem.Plugin{
-		"mem": ram,
-		"ram": ram,
+		"":     disk,
+		"file": disk,
+		"mem":  ram,
+		"ram":  ram,
 	} {
 		if err := fsys.Register(scheme, p); err != nil {
 			return nil, err
