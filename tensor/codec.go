@@ -31,14 +31,17 @@ func codecOf(d DType) codec {
 	return codec{carrier: d.plain()}
 }
 
-// codecFromFloat is codecOf for values that were floats, which stop at the
-// limits of the 4-bit types where integers wrap.
-func codecFromFloat(d DType) codec {
-	switch d {
-	case Int4:
+// encoderOf is codecOf for values arriving as the carrier from. Floats stop at
+// the limits of the 4-bit types, where integers wrap, and a float64 is rounded
+// only once on its way to 8 bits.
+func encoderOf(d, from DType) codec {
+	switch {
+	case d == Int4 && from.IsFloat():
 		return codec{carrier: Int8, encode: clampNibbles(-8, 7)}
-	case Uint4:
+	case d == Uint4 && from.IsFloat():
 		return codec{carrier: Int8, encode: clampNibbles(0, 15)}
+	case d.IsFloat() && d.Size() == 1 && from == Float64:
+		return codec{carrier: Float64, encode: float8FormatOf(d).encodeFloat64}
 	}
 	return codecOf(d)
 }
@@ -81,7 +84,7 @@ func decodeBool(dst, src []byte) { nonzero(view[float64](dst), src) }
 
 func encodeBool(dst, src []byte) { nonzero(dst, view[float64](src)) }
 
-func nonzero[D number, S number | complex64 | complex128](dst []D, src []S) {
+func nonzero[D, S number](dst []D, src []S) {
 	for i, v := range src {
 		dst[i] = 0
 		if v != 0 {

@@ -10,14 +10,15 @@ import (
 // already has that dtype. The rules are those of TensorFlow's Cast:
 //
 //   - To a float: the nearest value, ties to even. Overflow gives an infinity,
-//     or NaN in the 8-bit types that have none. Floats narrower than 32 bits
-//     are reached through float32.
+//     or NaN in the 8-bit types that have none. Float16 and bfloat16 are
+//     reached through float32, so a float64 is rounded twice. Subnormal
+//     values are kept, where TensorFlow flushes those of float32 to zero.
 //   - Integer to integer: the low bits are kept. Quantized types are integers.
 //   - Float to integer: the fraction is dropped. Where TensorFlow's answer
 //     depends on the processor, a value out of range gives the nearest limit
 //     and NaN gives 0.
 //   - To bool: whether the value is not zero. From bool: 0 or 1.
-//   - Complex to anything but complex or bool: the real part.
+//   - Complex to anything but complex: the real part.
 func (t *Tensor) Convert(dtype DType) (*Tensor, error) {
 	if !t.usable() {
 		return nil, errNil
@@ -60,10 +61,6 @@ func convert(dst, src *Tensor) {
 		castFloats(view[float64](dst.Bytes()), view[float32](src.Bytes()))
 	case src.dtype == Complex128 && dst.dtype == Complex64:
 		castFloats(view[float32](dst.Bytes()), view[float64](src.Bytes()))
-	case src.dtype == Complex64 && dst.dtype == Bool:
-		nonzero(dst.Bytes(), elements[complex64](src))
-	case src.dtype == Complex128 && dst.dtype == Bool:
-		nonzero(dst.Bytes(), elements[complex128](src))
 	default:
 		convertReals(dst, src)
 	}
@@ -82,10 +79,8 @@ const chunkLength = 1024
 // convertReals decodes src to its carrier, casts that to dst's carrier and
 // encodes it, leaving out the steps that would change nothing.
 func convertReals(dst, src *Tensor) {
-	from, to := codecOf(src.dtype), codecOf(dst.dtype)
-	if src.dtype.IsFloat() || src.dtype.IsComplex() {
-		to = codecFromFloat(dst.dtype)
-	}
+	from := codecOf(src.dtype)
+	to := encoderOf(dst.dtype, from.carrier)
 	switch {
 	case from.carrier == to.carrier && to.encode == nil && from.decode != nil:
 		from.decode(dst.Bytes(), src.Bytes())

@@ -83,3 +83,15 @@ func (f float8Format) encode(dst, src []byte) {
 		dst[i] = f.narrow(bits)
 	}
 }
+
+func (f float8Format) encodeFloat64(dst, src []byte) {
+	// The bits that a float32 lacks are folded into its last one, so that a
+	// value just off a tie does not become one.
+	const dropped = 1<<(52-float32Fraction) - 1
+	for i, bits := range view[uint64](src) {
+		if bits&dropped != 0 {
+			bits = bits&^dropped | (dropped + 1)
+		}
+		dst[i] = f.narrow(math.Float32bits(float32(math.Float64frombits(bits))))
+	}
+}

@@ -106,10 +106,12 @@ func (p PartialShape) Rank() int {
 	return len(p.dims)
 }
 
-// Dims returns a copy of the dimensions, or nil if the rank is unknown.
-func (p PartialShape) Dims() []int64 { return slices.Clone(p.dims) }
+// Dims returns the dimensions, which the caller must not change, or nil if the
+// rank is unknown.
+func (p PartialShape) Dims() []int64 { return p.dims }
 
 // Shape returns the one shape that p matches, if everything about it is known.
+// The caller must not change it.
 func (p PartialShape) Shape() (Shape, bool) {
 	if !p.ranked || slices.Contains(p.dims, Unknown) {
 		return nil, false
