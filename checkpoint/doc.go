@@ -1,0 +1,21 @@
+// Package checkpoint reads, writes, checks and keeps model checkpoints: those of
+// TensorFlow (V1, V2 and the variables of a SavedModel) and safetensors. It needs
+// no TensorFlow, and works on any storage that a [filesystem.FS] reaches.
+//
+// # Reading
+//
+// [Open] takes any spelling of a checkpoint and returns a [Reader], which lists
+// the tensors with no further I/O. Choose how to read by how much must fit:
+//
+//   - [Reader.Read] for one tensor, or a slice of it;
+//   - [Reader.ReadAll] for many, as fast as the storage allows;
+//   - [Reader.Stream] for one tensor after another, under a memory budget;
+//   - [Reader.Chunks] when a single tensor may not fit;
+//   - [Reader.Map] to use local files where they lie.
+//
+// Every stored piece that is read whole is compared with its checksum, and
+// [Reader.Verify] does so for all. A failure names the file, the tensor and the
+// cause, as a [TensorError]. Damage is [filesystem.ErrCorrupt]; a checkpoint that
+// was replaced or pruned while it was read is [filesystem.ErrChanged], and
+// opening it again is the remedy.
+package checkpoint

@@ -1,0 +1,119 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+)
+
+const mismatchedPair = "most tensors fail their checksums, so the index and the data may come from different saves"
+
+// VerifyOptions adjust [Reader.Verify].
+type VerifyOptions struct {
+	// Budget is as in [StreamOptions].
+	Budget int64
+	// Progress, if set, is told each number of bytes newly read. They add up to
+	// about the [Entry.Bytes] of the numeric tensors.
+	Progress func(n int64)
+}
+
+// A Report is what [Reader.Verify] found.
+type Report struct {
+	// Verified is how many tensors match their checksums.
+	Verified int
+	// Unverified names the tensors that have no checksums, or are of a type that
+	// cannot be read, in byte order. Damage to them would go unnoticed.
+	Unverified []string
+	// Problems has the first fault of each bad tensor, in byte order of names.
+	Problems []*TensorError
+	// Notes explain the findings to a person.
+	Notes []string
+}
+
+// Verify reads every tensor, in bounded memory, and reports on each. If any is
+// bad it returns the report together with an error that wraps the first problem.
+// If it could not finish, the report is nil.
+func (r *Reader) Verify(ctx context.Context, opts *VerifyOptions) (*Report, error) {
+	if opts == nil {
+		opts = &VerifyOptions{}
+	}
+	report := &Report{}
+	for c, err := range r.Chunks(ctx, &StreamOptions{Budget: opts.Budget}) {
+		if err != nil && c.Shape == nil {
+			return nil, err
+		}
+		report.add(r, c, err)
+		if err == nil && opts.Progress != nil {
+			opts.Progress(int64(len(c.Values.Bytes())))
+		}
+	}
+	slices.Sort(report.Unverified)
+	slices.SortFunc(report.Problems, func(a, b *TensorError) int { return strings.Compare(a.Tensor, b.Tensor) })
+	report.addNotes(r)
+	if len(report.Problems) > 0 {
+		return report, fmt.Errorf("%d of %d tensors are bad: %w", len(report.Problems), len(r.records), report.Problems[0])
+	}
+	return report, r.CheckComplete()
+}
+
+func (report *Report) add(r *Reader, c Chunk, err error) {
+	failure, failed := errors.AsType[*TensorError](err)
+	switch {
+	case failed && !errors.Is(err, errors.ErrUnsupported):
+		report.Problems = append(report.Problems, failure)
+	case !failed && !c.Last:
+	case failed || slices.ContainsFunc(r.find(c.Name).pieces, func(p piece) bool { return !p.checksummed }):
+		report.Unverified = append(report.Unverified, c.Name)
+	default:
+		report.Verified++
+	}
+}
+
+func (report *Report) addNotes(r *Reader) {
+	if r.looksMismatched(report.Problems, len(r.records)) {
+		report.Notes = append(report.Notes, mismatchedPair)
+	}
+	noted := map[*member]bool{}
+	for _, name := range report.Unverified {
+		rec := r.find(name)
+		if rec.fault != nil {
+			report.Notes = append(report.Notes, fmt.Sprintf("tensor %q was not checked: %v", name, rec.fault))
+		} else if p := rec.pieces[0]; !p.checksummed && !noted[p.member] {
+			noted[p.member] = true
+			report.Notes = append(report.Notes, p.member.uri+" has no checksums: its layout is sound, but damaged values would go unnoticed")
+		}
+	}
+}
+
+// looksMismatched reports whether so many of n tensors failed that damage is the
+// less likely cause. Some stay the same between two saves, so not all need fail.
+func (r *Reader) looksMismatched(failures []*TensorError, n int) bool {
+	mismatches := 0
+	for _, f := range failures {
+		if errors.Is(f, errChecksum) {
+			mismatches++
+		}
+	}
+	return r.format == V2 && mismatches > 1 && 2*mismatches >= n
+}
+
+// CheckComplete reports whether every file was there at Open, long enough for its
+// tensors, and every tensor has all its slices. It does no I/O and looks at no
+// values: it tells a finished save from one that was cut off. The error is
+// [fs.ErrNotExist] or [filesystem.ErrCorrupt], unless a file could not be opened.
+func (r *Reader) CheckComplete() error {
+	for i := range r.records {
+		if err := r.check(&target{rec: &r.records[i]}); err != nil && !errors.Is(err, errors.ErrUnsupported) {
+			return err
+		}
+	}
+	for _, m := range r.data {
+		if m.err != nil {
+			return &fs.PathError{Op: "read", Path: m.uri, Err: withoutPath(m.err)}
+		}
+	}
+	return nil
+}
