@@ -1,11 +1,15 @@
 package cli
 
 import (
+	"cmp"
 	"runtime"
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
 )
+
+// releaseVersion is set by the linker in scripts/release.sh.
+var releaseVersion string
 
 type versionJSON struct {
 	Version  string `json:"version"`
@@ -18,6 +22,7 @@ func buildInfo() versionJSON {
 	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
 		v.Version = build.Main.Version
 	}
+	v.Version = cmp.Or(releaseVersion, v.Version)
 	return v
 }
 
