@@ -62,6 +62,20 @@ func (r *Reader) Close() error {
 	return nil
 }
 
+// Complete reports whether the cache holds every byte of the file just now.
+func (r *Reader) Complete() bool {
+	opts := &r.cache.opts
+	if opts.MaxBytes == 0 || r.src.Size > opts.MaxBytes {
+		return false
+	}
+	for off := int64(0); off < r.src.Size; off += opts.BlockSize {
+		if b := r.cache.find(blockKey{r.file, off / opts.BlockSize}, off); b == nil || !b.ready.Load() {
+			return false
+		}
+	}
+	return true
+}
+
 // ReadAt fills p from offset off. Like [io.ReaderAt], it returns io.EOF if the
 // file ends first. A read of more than half the budget goes round the cache.
 func (r *Reader) ReadAt(ctx context.Context, p []byte, off int64) (int, error) {
