@@ -7,12 +7,15 @@ package plugins
 
 import (
 	"github.com/tffs/tffs/filesystem"
+	"github.com/tffs/tffs/plugins/gcs"
 	"github.com/tffs/tffs/plugins/local"
 	"github.com/tffs/tffs/plugins/memory"
 )
 
 // Options adjust the plugins of [NewFS].
 type Options struct {
+	// GCS sets up gs://. What it leaves unset comes from the environment.
+	GCS *gcs.Options
 }
 
 // NewFS returns an FS with every plugin, set up from the environment. It does no
@@ -22,6 +25,10 @@ func NewFS(opts *Options) (*filesystem.FS, error) {
 	if opts == nil {
 		opts = &Options{}
 	}
+	cloud, err := gcs.New(opts.GCS)
+	if err != nil {
+		return nil, err
+	}
 	disk, ram := local.New(nil), memory.New(nil)
 	fsys := filesystem.New()
 	for scheme, p := range map[string]filesystem.Plugin{
@@ -29,6 +36,7 @@ func NewFS(opts *Options) (*filesystem.FS, error) {
 		"file": disk,
 		"mem":  ram,
 		"ram":  ram,
+		"gs":   cloud,
 	} {
 		if err := fsys.Register(scheme, p); err != nil {
 			return nil, err
