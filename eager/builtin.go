@@ -36,6 +36,8 @@ type builtin struct {
 	shapes func(inputs [][]int64, attrs Attrs) ([][]int64, error)
 	// fill computes into zeroed results, and is not called if all are empty.
 	fill func(out, in []*tensor.Tensor, attrs Attrs) error
+	// fillEmpty has fill called even then, for the checks that it makes.
+	fillEmpty bool
 	// view replaces fill for an op whose result is its first input's memory.
 	view     bool
 	gradient GradientFunc // nil: no gradient flows through the op
@@ -91,7 +93,7 @@ func (b builtin) kernel(op *Op, inputs []*tensor.Tensor) ([]*tensor.Tensor, erro
 		}
 		empty = empty && results[i].Len() == 0
 	}
-	if empty {
+	if empty && !b.fillEmpty {
 		return results, nil
 	}
 	return results, b.fill(results, inputs, op.Attrs)

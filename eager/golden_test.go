@@ -103,8 +103,10 @@ func (g goldenCase) body(c *eager.Context, args []*eager.Handle) []*eager.Handle
 
 type body = func(*eager.Context, []*eager.Handle) []*eager.Handle
 
+type runner func(*eager.Context, body, []*eager.Handle) []*eager.Handle
+
 // traced runs a body as a function whose parameters' shapes are blurred.
-func traced(blur func(tensor.PartialShape) tensor.PartialShape) func(*eager.Context, body, []*eager.Handle) []*eager.Handle {
+func traced(blur func(tensor.PartialShape) tensor.PartialShape) runner {
 	return func(c *eager.Context, f body, args []*eager.Handle) []*eager.Handle {
 		var params []eager.Spec
 		for _, arg := range args {
@@ -119,26 +121,35 @@ func traced(blur func(tensor.PartialShape) tensor.PartialShape) func(*eager.Cont
 	}
 }
 
+// on runs a body on another device.
+func on(device string) runner {
+	return func(c *eager.Context, f body, args []*eager.Handle) []*eager.Handle {
+		var copies []*eager.Handle
+		for _, arg := range args {
+			copies = append(copies, c.CopyTo(arg, device))
+		}
+		return f(c.On(device), copies)
+	}
+}
+
+func unknownDimensions(s tensor.PartialShape) tensor.PartialShape {
+	return tensor.Partial(slices.Repeat([]int64{tensor.Unknown}, s.Rank())...)
+}
+
 func TestOpsAndGradientsMatchTensorFlow(t *testing.T) {
 	cases := goldenCases()
-	for name, run := range map[string]func(*eager.Context, body, []*eager.Handle) []*eager.Handle{
-		"eager":  func(c *eager.Context, f body, args []*eager.Handle) []*eager.Handle { return f(c, args) },
-		"traced": traced(func(s tensor.PartialShape) tensor.PartialShape { return s }),
-		"traced with unknown dimensions": traced(func(s tensor.PartialShape) tensor.PartialShape {
-			return tensor.Partial(slices.Repeat([]int64{tensor.Unknown}, s.Rank())...)
-		}),
-		"traced with unknown ranks": traced(func(tensor.PartialShape) tensor.PartialShape { return tensor.PartialShape{} }),
-		"parallel": func(c *eager.Context, f body, args []*eager.Handle) []*eager.Handle {
-			var copies []*eager.Handle
-			for _, arg := range args {
-				copies = append(copies, c.CopyTo(arg, "pair"))
-			}
-			return f(c.On("pair"), copies)
-		},
+	for name, run := range map[string]runner{
+		"eager":                          func(c *eager.Context, f body, args []*eager.Handle) []*eager.Handle { return f(c, args) },
+		"traced":                         traced(func(s tensor.PartialShape) tensor.PartialShape { return s }),
+		"traced with unknown dimensions": traced(unknownDimensions),
+		"traced with unknown ranks":      traced(func(tensor.PartialShape) tensor.PartialShape { return tensor.PartialShape{} }),
+		"parallel":                       on("pair"),
+		"remote":                         on("worker"),
 	} {
 		t.Run(name, func(t *testing.T) {
 			inBothModes(t, func(t *testing.T, c *eager.Context) {
 				must(c.NewParallel("pair", "CPU:1", "CPU:2"))
+				addRemote(t, c, "worker")
 				for i, g := range cases {
 					got := run(c, g.body, constants(c, tensors(g.Inputs, g.Upstream)))
 					if err := agree(got, tensors(g.Outputs, g.Again, g.Gradients)); err != nil {
@@ -176,7 +187,9 @@ func near(got, want *tensor.Tensor) bool {
 	})
 }
 
-func reals(t *tensor.Tensor) []float64 { return must(tensor.Data[float64](must(t.Convert(tensor.Float64)))) }
+func reals(t *tensor.Tensor) []float64 {
+	return must(tensor.Data[float64](must(t.Convert(tensor.Float64))))
+}
 
 func TestEveryOpHasGoldenValues(t *testing.T) {
 	cases := goldenCases()

@@ -36,7 +36,9 @@ func inBothModes(t *testing.T, test func(t *testing.T, c *eager.Context)) {
 	}
 }
 
-func vector(c *eager.Context, values ...float64) *eager.Handle { return c.Const(tensor.Vector(values...)) }
+func vector(c *eager.Context, values ...float64) *eager.Handle {
+	return c.Const(tensor.Vector(values...))
+}
 
 func zeros(c *eager.Context, shape ...int64) *eager.Handle {
 	return c.Share(must(tensor.New(tensor.Float64, shape)))

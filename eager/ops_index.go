@@ -40,7 +40,7 @@ func indexingOps() []builtin {
 		},
 		{
 			name: "GatherV2", inputs: 2, attrs: axisAttr(0),
-			dtype: anyDType.indexed, shape: gatherShape, gradient: gradientOp("_GatherGrad", 0, 1),
+			dtype: anyDType.indexed, shape: gatherShape, gradient: gradientOp("_GatherGrad", 0, 1), fillEmpty: true,
 			fill: func(out, in []*tensor.Tensor, attrs Attrs) error {
 				return kernel.Gather(out[0], in[0], in[1], axisOf(in[0], attrs))
 			},

@@ -123,7 +123,7 @@ func eachPart(parts []*tensor.Tensor, axis int, visit func(*tensor.Tensor, tenso
 	return nil
 }
 
-// Gather picks the positions along axis that indices lists.
+// Gather picks the positions along axis that indices lists. out may be empty.
 func Gather(out, params, indices *tensor.Tensor, axis int) error {
 	move := newMover(out, params)
 	return eachGathered(params.Shape(), indices, axis, func(gathered, source, n int) {
@@ -148,7 +148,7 @@ func scatterAdd[T float](out, updates, indices *tensor.Tensor, axis int) error {
 
 func eachGathered(shape tensor.Shape, indices *tensor.Tensor, axis int, visit func(gathered, source, n int)) error {
 	picks, err := checkedIndices(indices, shape[axis], "index")
-	if err != nil {
+	if err != nil || len(picks) == 0 || product(shape) == 0 {
 		return err
 	}
 	outer, length, inner := around(shape, axis)
