@@ -36,7 +36,7 @@ func (r *Reader) fetch(ctx context.Context, targets []*target) error {
 	}
 	g, groupCtx := errgroup.WithContext(ctx)
 	g.SetLimit(filesAtOnce)
-	if r.format == V2 && slices.ContainsFunc(targets, func(t *target) bool { return t.unverified }) {
+	if slices.ContainsFunc(targets, r.needsConfirming) {
 		g.Go(func() error { return r.confirm(groupCtx) })
 	}
 	staging := semaphore.NewWeighted(scratchBudget)

@@ -85,7 +85,7 @@ func (o *opener) locate(ctx context.Context, uri string) (*Reader, error) {
 // spellings returns what uri could mean, in order of precedence.
 func (o *opener) spellings(uri string) []probe {
 	switch base := filesystem.Base(uri); {
-	case base == "" || base == "." || base == ".." || strings.HasSuffix(filesystem.ParseURI(uri).Path, "/"):
+	case spelledAsFolder(uri):
 		return o.inFolder(uri)
 	case base == "saved_model.pb" || base == "saved_model.pbtxt":
 		return []probe{o.savedModel(filesystem.Dir(uri))}
@@ -93,6 +93,24 @@ func (o *opener) spellings(uri string) []probe {
 		return append([]probe{o.bundleAt(uri), o.fileAt(uri, true)}, o.inFolder(uri)...)
 	}
 	return o.named(uri)
+}
+
+func spelledAsFolder(uri string) bool {
+	base := filesystem.Base(uri)
+	return base == "" || base == "." || base == ".." || strings.HasSuffix(filesystem.ParseURI(uri).Path, "/")
+}
+
+// foldersOf returns the folders that the spellings of uri look in.
+func foldersOf(uri string) []string {
+	dir := filesystem.Dir(uri)
+	switch {
+	case spelledAsFolder(uri):
+		dir = filesystem.Dir(filesystem.Join(uri, statefile.Name))
+		return []string{dir, filesystem.Join(dir, "variables")}
+	case naming.Parse(uri).Kind == naming.Other:
+		return []string{dir, uri, filesystem.Join(uri, "variables")}
+	}
+	return []string{dir}
 }
 
 // named returns the checkpoints that uri could be the prefix or a file of. As in

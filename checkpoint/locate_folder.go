@@ -35,7 +35,8 @@ type survey struct {
 
 // A candidate is a checkpoint in a folder.
 type candidate struct {
-	name string // as Open takes it
+	name string // as people are told it
+	file string // that it is opened by
 	stem string
 }
 
@@ -60,13 +61,14 @@ func (o *opener) survey(ctx context.Context, dir, prefix string) (*survey, error
 		s.add(file)
 	}
 	slices.SortFunc(s.candidates, func(a, b candidate) int { return strings.Compare(a.name, b.name) })
-	s.candidates, s.orphans = slices.Compact(s.candidates), slices.Compact(s.orphans)
+	s.candidates = slices.CompactFunc(s.candidates, func(a, b candidate) bool { return a.name == b.name })
+	s.orphans = slices.Compact(s.orphans)
 	return s, nil
 }
 
 func (s *survey) add(file string) {
 	name := naming.Parse(file)
-	found := func(spelling string) { s.candidates = append(s.candidates, candidate{spelling, name.Stem}) }
+	found := func(spelling string) { s.candidates = append(s.candidates, candidate{spelling, file, name.Stem}) }
 	switch name.Kind {
 	case naming.Index:
 		found(name.Stem)
@@ -83,7 +85,7 @@ func (s *survey) add(file string) {
 			found(safetensors.ShardName(name.Stem, 0, name.Shards))
 		}
 	case naming.Other:
-		if kind := foreignName(file); kind != "" {
+		if foreignName(file) != "" {
 			s.foreign = append(s.foreign, file)
 		} else if s.names[file+".meta"] || strings.HasSuffix(strings.TrimRight(file, "-0123456789"), ".ckpt") {
 			found(file)
@@ -99,6 +101,10 @@ func namesOf(candidates []candidate) []string {
 	return names
 }
 
+func (s *survey) isSavedModel() bool {
+	return s.names["saved_model.pb"] || s.names["saved_model.pbtxt"]
+}
+
 // hint tells someone who named no checkpoint what there is instead.
 func (s *survey) hint(dir string) string {
 	switch {
@@ -106,7 +112,7 @@ func (s *survey) hint(dir string) string {
 		return fmt.Sprintf("; %s has %s", dir, someOf(namesOf(s.candidates)))
 	case len(s.orphans) > 0:
 		return fmt.Sprintf("; %s has data files but no index for %s", dir, someOf(s.orphans))
-	case s.names["saved_model.pb"] || s.names["saved_model.pbtxt"]:
+	case s.isSavedModel():
 		return fmt.Sprintf("; %s is a SavedModel with no variables", dir)
 	case len(s.folders) > 0:
 		return fmt.Sprintf("; %s has the folders %s", dir, someOf(s.folders))
@@ -135,15 +141,15 @@ func (o *opener) besideOr(ctx context.Context, dir string, s *survey) (*Reader, 
 
 func (o *opener) loadOnly(ctx context.Context, dir string, s *survey) (*Reader, error) {
 	var err error
-	switch foreign := slices.DeleteFunc(slices.Clone(s.foreign), func(name string) bool { return strings.Contains(name, ".pb") }); {
+	switch {
 	case s.partial:
 		err = errorOfKind(ErrAmbiguous, "the folder has no state file and over %d entries; name a checkpoint in it", maxSearched)
 	case len(s.candidates) == 1:
-		return o.loadNamed(ctx, filesystem.Join(dir, s.candidates[0].name))
+		return o.loadNamed(ctx, filesystem.Join(dir, s.candidates[0].file))
 	case len(s.candidates) > 1:
 		err = errorOfKind(ErrAmbiguous, "the folder has no state file and %d checkpoints; name one of %s", len(s.candidates), someOf(namesOf(s.candidates)))
-	case len(foreign) > 0:
-		err = errorOfKind(errors.ErrUnsupported, "the folder has only %q, which is probably in %s format%s", foreign[0], foreignName(foreign[0]), exportAdvice)
+	case len(s.foreign) > 0 && !s.isSavedModel():
+		err = errorOfKind(errors.ErrUnsupported, "the folder has no checkpoint, and %q is probably in %s format%s", s.foreign[0], foreignName(s.foreign[0]), exportAdvice)
 	default:
 		err = errorOfKind(fs.ErrNotExist, "no checkpoint there%s", s.hint("the folder"))
 	}
@@ -169,9 +175,11 @@ func (o *opener) searchBeside(ctx context.Context, uri string, miss error) (load
 	}
 	s, err := o.survey(ctx, dir, name.Stem)
 	if err == nil {
-		matches := slices.DeleteFunc(slices.Clone(s.candidates), func(c candidate) bool { return c.stem != stem })
+		matches := slices.DeleteFunc(slices.Clone(s.candidates), func(c candidate) bool {
+			return c.stem != stem && c.name != stem && c.name != stem+".index.json"
+		})
 		if len(matches) == 1 {
-			return func(ctx context.Context) (*Reader, error) { return o.loadNamed(ctx, sibling(uri, matches[0].name)) }, nil
+			return func(ctx context.Context) (*Reader, error) { return o.loadNamed(ctx, sibling(uri, matches[0].file)) }, nil
 		}
 		if len(matches) > 1 {
 			return nil, errorOfKind(ErrAmbiguous, "it is the start of %d checkpoints; name one of %s", len(matches), someOf(namesOf(matches)))

@@ -30,7 +30,7 @@ func (o *opener) followState(ctx context.Context, m *member) (*Reader, error) {
 	load, err := o.findPlaces(ctx, m.uri, state.Latest)
 	if errors.Is(err, fs.ErrNotExist) {
 		// A trainer may have saved and pruned since the state file was read.
-		if err = o.unlessChanged(ctx, nil); err == nil {
+		if err = sameVersions(ctx, o.fsys, []*member{m}); err == nil {
 			load, err = o.findEarlier(ctx, m.uri, state)
 		}
 	}
@@ -87,7 +87,7 @@ func (o *opener) findEarlier(ctx context.Context, stateURI string, state *statef
 	}
 	for _, earlier := range slices.Backward(state.All) {
 		here := func(p statefile.Place) bool { return present[p.Path] || s.names[p.Path] }
-		if o.opts.Exact || !slices.ContainsFunc(statefile.Places(earlier.Path), here) {
+		if o.opts.Exact || earlier.Path == state.Latest || !slices.ContainsFunc(statefile.Places(earlier.Path), here) {
 			continue
 		}
 		o.warnf("%s names %q as the latest checkpoint, but it is missing; using %q", stateURI, state.Latest, earlier.Path)

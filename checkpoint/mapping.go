@@ -78,8 +78,8 @@ func (m *Mapping) fill(ctx context.Context, r *Reader, targets []*target, verify
 	if err := r.load(ctx, copied); err != nil {
 		return err
 	}
-	if !verify {
-		return r.confirm(ctx)
+	if err := r.confirm(ctx); err != nil || !verify {
+		return err
 	}
 	mapped = slices.DeleteFunc(mapped, func(t *target) bool { return !t.rec.pieces[0].checksummed })
 	var g errgroup.Group

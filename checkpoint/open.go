@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tffs/tffs/filesystem"
+	"github.com/tffs/tffs/transaction"
 )
 
 const (
@@ -47,37 +48,39 @@ func Open(ctx context.Context, fsys *filesystem.FS, uri string, opts *OpenOption
 	if opts == nil {
 		opts = &OpenOptions{}
 	}
+	site := site{fsys: fsys, folders: foldersOf(uri)}
 	for attempt := 1; ; attempt++ {
-		o := &opener{fsys: fsys, opts: *opts, files: map[string]*filesystem.File{}}
-		r, err := o.open(ctx, uri)
+		r, err := site.open(ctx, uri, *opts)
 		if attempt == openAttempts || !errors.Is(err, filesystem.ErrChanged) {
 			return r, err
 		}
 	}
 }
 
-// An opener is one attempt at Open. It owns every file that it opens, until a
-// Reader takes its members.
-type opener struct {
-	fsys     *filesystem.FS
-	opts     OpenOptions
-	warnings []string
-
-	mu     sync.Mutex
-	opened []*member
-	files  map[string]*filesystem.File // by URI
-}
-
-func (o *opener) open(ctx context.Context, uri string) (*Reader, error) {
-	r, err := o.locate(ctx, uri)
-	if err == nil {
-		r.fsys, r.warnings = o.fsys, o.warnings
-		if r.format != V2 && len(r.members()) > 1 {
-			// Each of these files verifies only itself.
-			err = r.confirm(ctx)
+// open makes one attempt, reading through any commit that was left half done.
+func (s *site) open(ctx context.Context, uri string, opts OpenOptions) (r *Reader, err error) {
+	var o *opener
+	err = transaction.ReadThrough(ctx, s.fsys, s.folders, func(view *filesystem.FS) (err error) {
+		if o != nil {
+			o.closeAllBut(nil)
 		}
-	} else if looksChanged(err) {
-		err = o.unlessChanged(ctx, err)
+		o = &opener{fsys: view, opts: opts, files: map[string]*filesystem.File{}}
+		r, err = o.locate(ctx, uri)
+		return err
+	})
+	if err == nil {
+		if dir := filesystem.Dir(r.uri); !slices.Contains(s.folders, dir) {
+			// A state file has led to a folder that was not looked at for commits.
+			o.closeAllBut(nil)
+			s.folders = append(s.folders, dir)
+			return s.open(ctx, uri, opts)
+		}
+		r.site, r.fsys, r.warnings = *s, o.fsys, o.warnings
+		err = r.confirmAtOpen(ctx)
+	} else if looksChanged(err) && len(o.opened) > 0 {
+		if changed := s.unchanged(ctx, o.opened); errors.Is(changed, filesystem.ErrChanged) {
+			err = changed
+		}
 	}
 	if err != nil {
 		r = nil
@@ -86,12 +89,16 @@ func (o *opener) open(ctx context.Context, uri string) (*Reader, error) {
 	return r, err
 }
 
-// unlessChanged returns ErrChanged if a file that was opened has changed, and else err.
-func (o *opener) unlessChanged(ctx context.Context, err error) error {
-	if changed := unchanged(ctx, o.fsys, o.opened); errors.Is(changed, filesystem.ErrChanged) {
-		return changed
-	}
-	return err
+// An opener is one search for a checkpoint. It owns every file that it opens,
+// until a Reader takes its members.
+type opener struct {
+	fsys     *filesystem.FS
+	opts     OpenOptions
+	warnings []string
+
+	mu     sync.Mutex
+	opened []*member
+	files  map[string]*filesystem.File // by URI
 }
 
 func (o *opener) closeAllBut(r *Reader) {

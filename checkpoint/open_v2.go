@@ -56,22 +56,22 @@ func (o *opener) loadV2(ctx context.Context, prefix string, index *member) (*Rea
 
 // checkDataFiles compares what the index asks of each data file with its size.
 func (r *Reader) checkDataFiles(ctx context.Context) error {
-	used, short := make([]int64, len(r.data)), make([]bool, len(r.data))
+	used := make([]int64, len(r.data))
 	for _, rec := range r.records {
 		for _, p := range rec.pieces {
 			m := p.member
 			if p.offset+p.size > m.info.Size {
-				short[m.number] = true
+				m.short = true
 			} else if used[m.number] += p.size; used[m.number]/maxAliasing > m.info.Size {
 				return openError(r.index.uri, corruptf("its entries overlap in %s", m.uri))
 			}
 		}
 	}
-	for i, m := range r.data {
+	for _, m := range r.data {
 		switch {
 		case errors.Is(m.err, fs.ErrNotExist):
 			m.err = errorOfKind(fs.ErrNotExist, "the data file is missing")
-		case m.err == nil && short[i] && m.info.Size <= maxStubSize:
+		case m.err == nil && m.short && m.info.Size <= maxStubSize:
 			if err := m.readHead(ctx); err != nil {
 				return err
 			}

@@ -17,7 +17,8 @@ import (
 // replaced or removed, a read returns its values all the same or fails with
 // [filesystem.ErrChanged]. It is safe for concurrent use.
 type Reader struct {
-	fsys      *filesystem.FS
+	site      site
+	fsys      *filesystem.FS // shows an unfinished commit whole
 	uri       string
 	format    Format
 	bigEndian bool
