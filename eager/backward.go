@@ -74,6 +74,7 @@ type backwardPass struct {
 func newBackwardPass(c *Context, steps []step, sources []*Handle) *backwardPass {
 	p := &backwardPass{
 		c:      c,
+		steps:  make([]step, 0, len(steps)),
 		needed: make(map[*Handle]bool, len(sources)+len(steps)),
 		parts:  make(map[*Handle][]*Handle, len(sources)+1),
 		wanted: make(map[*Handle]bool, len(sources)),

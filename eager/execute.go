@@ -165,7 +165,12 @@ type work func(inputs []Buffer) ([]Buffer, error)
 func (c *Context) launch(op string, d *device, inputs []*Handle, specs []Spec, do work) ([]*Handle, error) {
 	outputs := make([]*Handle, len(specs))
 	for i, spec := range specs {
-		outputs[i] = &Handle{spec: spec, device: d, result: &result{}}
+		both := &struct { // one allocation
+			handle Handle
+			result result
+		}{}
+		both.handle = Handle{spec: spec, device: d, result: &both.result}
+		outputs[i] = &both.handle
 	}
 	if c.rt.opts.Async && !slices.ContainsFunc(specs, Spec.open) {
 		c.enqueue(op, d, slices.Clone(inputs), slices.Clone(outputs), specs, do)

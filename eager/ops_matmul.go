@@ -12,8 +12,7 @@ import (
 // broadcasts any dimensions before them.
 func (c *Context) MatMul(a, b *Handle) *Handle { return c.MatMulTransposed(a, b, false, false) }
 
-// MatMulTransposed is MatMul with either operand's matrices transposed first, at
-// no cost in memory.
+// MatMulTransposed is MatMul with either operand's matrices transposed first.
 func (c *Context) MatMulTransposed(a, b *Handle, transposeA, transposeB bool) *Handle {
 	if a.Shape().Rank() == 2 && b.Shape().Rank() == 2 {
 		return c.Op("MatMul", Attrs{"transpose_a": BoolAttr(transposeA), "transpose_b": BoolAttr(transposeB)}, a, b)

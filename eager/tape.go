@@ -70,7 +70,11 @@ type step struct {
 // another tape, that one can differentiate them again. opts may be nil.
 func (c *Context) NewTape(opts *TapeOptions) *Tape {
 	recording := *c
-	t := &Tape{opts: *cmp.Or(opts, &TapeOptions{}), outer: c, recording: &recording, tracked: map[*Handle]bool{}}
+	const usualSteps = 24
+	t := &Tape{
+		opts: *cmp.Or(opts, &TapeOptions{}), outer: c, recording: &recording,
+		tracked: make(map[*Handle]bool, usualSteps), steps: make([]step, 0, usualSteps),
+	}
 	recording.tapes = append(slices.Clip(c.tapes), t)
 	return t
 }

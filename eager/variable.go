@@ -19,7 +19,8 @@ type Variable struct {
 	home *Context // plain, and on the variable's device
 	// key has the variable's spec and device but no value. It stands for the
 	// variable on tapes.
-	key *Handle
+	key  *Handle
+	read opDef
 
 	updating sync.Mutex
 	value    atomic.Pointer[Handle]
@@ -45,6 +46,11 @@ func (c *Context) NewVariable(initial *Handle) (*Variable, error) {
 		return nil, err
 	}
 	v := &Variable{home: c.rt.plain().on(d), key: &Handle{spec: value.spec, device: d, result: &result{}}}
+	v.read = opDef{
+		OpDef:   OpDef{Name: opRead, Inputs: 1, Infer: likeFirst, Gradient: passGradient},
+		direct:  func(*Context, call) ([]*Handle, error) { return []*Handle{v.value.Load().alias()}, nil },
+		watches: true,
+	}
 	v.value.Store(value)
 	return v, nil
 }
@@ -94,13 +100,7 @@ func (c *Context) Read(v *Variable) *Handle {
 	if !v.valid() {
 		return failed(c.refuse(opRead, errNilVariable))
 	}
-	return only(c.apply(&opDef{
-		OpDef: OpDef{Name: opRead, Inputs: 1, Infer: likeFirst, Gradient: passGradient},
-		direct: func(*Context, call) ([]*Handle, error) {
-			return []*Handle{v.value.Load().alias()}, nil
-		},
-		watches: true,
-	}, nil, []*Handle{v.key}))
+	return only(c.apply(&v.read, nil, []*Handle{v.key}))
 }
 
 // Assign replaces v's value. In an asynchronous context, a failure that is not

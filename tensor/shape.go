@@ -138,6 +138,9 @@ func (p PartialShape) Merge(other PartialShape) (PartialShape, error) {
 	if !slices.EqualFunc(p.dims, other.dims, agree) {
 		return PartialShape{}, fmt.Errorf("shapes %v and %v are incompatible", p, other)
 	}
+	if !slices.Contains(p.dims, Unknown) {
+		return p, nil
+	}
 	merged := Partial(p.dims...)
 	for i, dim := range other.dims {
 		merged.dims[i] = max(merged.dims[i], dim)

@@ -74,6 +74,10 @@ func Broadcast(operands ...[]int64) ([]int64, error) {
 		if len(long) < len(short) {
 			long, short = short, long
 		}
+		if slices.Equal(long[len(long)-len(short):], short) {
+			out = long
+			continue
+		}
 		next := slices.Clone(long)
 		tail := next[len(long)-len(short):]
 		for i, dim := range short {
