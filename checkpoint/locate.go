@@ -64,8 +64,20 @@ func firstFound(ctx context.Context, probes ...probe) (loader, error) {
 	return nil, miss
 }
 
+// find runs the probes of uri. Most V2 checkpoints have one data file, so it is
+// pinned along with the index, which saves a round trip.
+func (o *opener) find(ctx context.Context, uri string, probes []probe) (loader, error) {
+	var guess sync.WaitGroup
+	defer guess.Wait()
+	name := naming.Parse(uri)
+	if slices.Contains([]naming.Kind{naming.Other, naming.Index, naming.Data, naming.Graph}, name.Kind) && !spelledAsFolder(uri) {
+		guess.Go(func() { o.pin(ctx, bundle.DataName(name.Stem, 0, 1), -1) })
+	}
+	return firstFound(ctx, probes...)
+}
+
 func (o *opener) locate(ctx context.Context, uri string) (*Reader, error) {
-	load, err := firstFound(ctx, o.spellings(uri)...)
+	load, err := o.find(ctx, uri, o.spellings(uri))
 	if missed(err) {
 		load, err = o.searchBeside(ctx, uri, err)
 	}

@@ -158,7 +158,7 @@ func (o *opener) loadOnly(ctx context.Context, dir string, s *survey) (*Reader, 
 
 // loadNamed loads a checkpoint that a listing has just shown.
 func (o *opener) loadNamed(ctx context.Context, uri string) (*Reader, error) {
-	load, err := o.findRecorded(ctx, uri)
+	load, err := o.find(ctx, uri, o.named(uri))
 	if err != nil {
 		return nil, openError(uri, err)
 	}

@@ -7,9 +7,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"sync"
 
-	"github.com/tffs/tffs/checkpoint/internal/bundle"
 	"github.com/tffs/tffs/checkpoint/internal/statefile"
 	"github.com/tffs/tffs/filesystem"
 )
@@ -50,7 +48,7 @@ func (o *opener) findPlaces(ctx context.Context, stateURI, recorded string) (loa
 		} else if schemeOf(uri) != schemeOf(stateURI) {
 			continue // a file in a bucket must not make us read the local disk, nor the reverse
 		}
-		load, err := o.findRecorded(ctx, uri)
+		load, err := o.find(ctx, uri, o.named(uri))
 		if err == nil && place.Moved && !sameLocation(uri, recorded) {
 			o.warnf("%s names %q; using the files beside it, %s", stateURI, recorded, uri)
 		}
@@ -62,15 +60,6 @@ func (o *opener) findPlaces(ctx context.Context, stateURI, recorded string) (loa
 		}
 	}
 	return nil, miss
-}
-
-// findRecorded finds a checkpoint that is expected at uri. That took a round trip
-// to learn, so it saves one by pinning the usual lone data file with the index.
-func (o *opener) findRecorded(ctx context.Context, uri string) (loader, error) {
-	var guess sync.WaitGroup
-	defer guess.Wait()
-	guess.Go(func() { o.pin(ctx, bundle.DataName(uri, 0, 1), -1) })
-	return firstFound(ctx, o.named(uri)...)
 }
 
 // findEarlier finds the newest recorded checkpoint in the folder, the latest being gone.

@@ -94,7 +94,7 @@ func (m *Mapping) fill(ctx context.Context, r *Reader, targets []*target, verify
 	if err := g.Wait(); err != nil {
 		return err
 	}
-	return r.firstDamage(ctx, mapped)
+	return r.firstDamage(ctx, errorsOf(badAmong(mapped)), len(mapped))
 }
 
 func (rec *record) mappable() bool {

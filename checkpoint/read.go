@@ -178,34 +178,56 @@ func (r *Reader) load(ctx context.Context, targets []*target) error {
 		if err := r.check(t); err != nil {
 			return r.explain(ctx, err)
 		}
-		t.plan()
 	}
 	if err := r.allocate(targets, slab.Many); err != nil {
 		return err
 	}
-	if err := r.fetch(ctx, targets); err != nil {
-		return err
+	bad, err := r.fill(ctx, targets)
+	if len(bad) > 0 && !r.looksMismatched(errorsOf(bad), len(targets)) {
+		bad, err = r.fill(ctx, bad) // the damage may have happened on the way
 	}
-	return r.firstDamage(ctx, targets)
+	return cmp.Or(err, r.firstDamage(ctx, errorsOf(bad), len(targets)))
 }
 
-// firstDamage judges fetched targets, and reports the first that is bad.
-func (r *Reader) firstDamage(ctx context.Context, targets []*target) error {
-	var failures []*TensorError
-	sums := tallies{}
+// fill fetches targets that have their memory, and returns those that are bad.
+func (r *Reader) fill(ctx context.Context, targets []*target) ([]*target, error) {
 	for _, t := range targets {
+		t.err = nil
+		t.plan()
+	}
+	if err := r.fetch(ctx, targets); err != nil {
+		return nil, err
+	}
+	return badAmong(targets), nil
+}
+
+func badAmong(fetched []*target) (bad []*target) {
+	sums := tallies{}
+	for _, t := range fetched {
 		if sums.judge(t); t.err != nil {
-			failures = append(failures, t.err)
+			bad = append(bad, t)
 		}
 	}
+	return bad
+}
+
+func errorsOf(bad []*target) (failures []*TensorError) {
+	for _, t := range bad {
+		failures = append(failures, t.err)
+	}
+	return failures
+}
+
+// firstDamage reports the first of the failures among n tensors, if there are any.
+func (r *Reader) firstDamage(ctx context.Context, failures []*TensorError, n int) error {
 	if len(failures) == 0 {
 		return nil
 	}
 	first := failures[0]
 	if len(failures) > 1 {
-		first.Err = fmt.Errorf("%w; %d more tensors are bad", first.Err, len(failures)-1)
+		first.Err = fmt.Errorf("%w; %d of %d tensors are bad", first.Err, len(failures), n)
 	}
-	if r.looksMismatched(failures, len(targets)) {
+	if r.looksMismatched(failures, n) {
 		first.Err = fmt.Errorf("%w; %s", first.Err, mismatchedPair)
 	}
 	return r.explain(ctx, first)

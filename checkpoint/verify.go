@@ -41,13 +41,18 @@ func (r *Reader) Verify(ctx context.Context, opts *VerifyOptions) (*Report, erro
 		opts = &VerifyOptions{}
 	}
 	report := &Report{}
-	for c, err := range r.Chunks(ctx, &StreamOptions{Budget: opts.Budget}) {
-		if err != nil && c.Shape == nil {
-			return nil, err
+	if err := report.check(ctx, r, nil, *opts); err != nil {
+		return nil, err
+	}
+	if len(report.Problems) > 0 && !r.looksMismatched(report.Problems, len(r.records)) {
+		// The damage may have happened on the way, and people delete what we call bad.
+		var suspects []string
+		for _, p := range report.Problems {
+			suspects = append(suspects, p.Tensor)
 		}
-		report.add(r, c, err)
-		if err == nil && opts.Progress != nil {
-			opts.Progress(int64(len(c.Values.Bytes())))
+		report.Problems = nil
+		if err := report.check(ctx, r, suspects, VerifyOptions{Budget: opts.Budget}); err != nil {
+			return nil, err
 		}
 	}
 	slices.Sort(report.Unverified)
@@ -57,6 +62,19 @@ func (r *Reader) Verify(ctx context.Context, opts *VerifyOptions) (*Report, erro
 		return report, fmt.Errorf("%d of %d tensors are bad: %w", len(report.Problems), len(r.records), report.Problems[0])
 	}
 	return report, r.CheckComplete()
+}
+
+func (report *Report) check(ctx context.Context, r *Reader, names []string, opts VerifyOptions) error {
+	for c, err := range r.Chunks(ctx, &StreamOptions{Names: names, Budget: opts.Budget}) {
+		if err != nil && c.Shape == nil {
+			return err
+		}
+		report.add(r, c, err)
+		if err == nil && opts.Progress != nil {
+			opts.Progress(int64(len(c.Values.Bytes())))
+		}
+	}
+	return nil
 }
 
 func (report *Report) add(r *Reader, c Chunk, err error) {
