@@ -9,7 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"sync"
-	"time"
+	"syscall"
 
 	"github.com/spf13/afero"
 
@@ -19,9 +19,8 @@ import (
 const (
 	// Files of /proc claim to be empty, and those of /sys to be one page long.
 	maxClaimedSize = 64 << 10
-	// maxGenerated and generateTime end the read of one that would go on for ever.
+	// maxGenerated ends the read of one that would go on for ever.
 	maxGenerated = 64 << 20
-	generateTime = 2 * time.Second
 )
 
 // Open implements [filesystem.Plugin].
@@ -86,20 +85,17 @@ type source struct {
 
 // readGenerated reads a file that takes no room, as its size may mean nothing.
 func (s *source) readGenerated() error {
-	if f, ok := s.file.(interface{ SetReadDeadline(time.Time) error }); ok {
-		_ = f.SetReadDeadline(time.Now().Add(generateTime)) // only a file that can wait has one
-	}
-	data, err := io.ReadAll(io.LimitReader(s.file, maxGenerated+1))
+	data, err := io.ReadAll(io.NewSectionReader(s.file, 0, maxGenerated+1))
 	if err == nil && int64(len(data)) == s.entry.size {
 		return nil
 	}
-	// An ordinary file that somebody has begun to fill.
-	if now, statErr := newEntry(s.file.Stat()); statErr == nil && now.size != s.entry.size {
+	// An ordinary file that somebody has just changed.
+	if now, statErr := newEntry(s.file.Stat()); statErr == nil && !now.sameVersion(s.entry) {
 		now.viaLink, s.entry = s.entry.viaLink, now
 		return nil
 	}
-	if len(data) > maxGenerated || errors.Is(err, os.ErrDeadlineExceeded) {
-		return fmt.Errorf("%w: the file has no size, and no end within %d MiB and %v", fs.ErrInvalid, maxGenerated>>20, generateTime)
+	if len(data) > maxGenerated || errors.Is(err, syscall.EAGAIN) {
+		return fmt.Errorf("%w: the file has no size, and waits for more or goes on past %d MiB", fs.ErrInvalid, maxGenerated>>20)
 	}
 	s.generated, s.entry.size = data, int64(len(data))
 	return translate(err)
