@@ -6,9 +6,6 @@ import (
 	"sync"
 
 	"github.com/spf13/cobra"
-
-	"github.com/tffs/tffs/filesystem"
-	"github.com/tffs/tffs/plugins"
 )
 
 // An app is the state that the commands of one run share.
@@ -21,7 +18,7 @@ type app struct {
 	quiet bool
 
 	started bool // the arguments were accepted and a command began
-	storage *filesystem.FS
+	storage storage
 
 	mu   sync.Mutex
 	code int // the exit code for the errors reported so far
@@ -37,6 +34,7 @@ func (a *app) addGlobalFlags(root *cobra.Command) {
 	flags := root.PersistentFlags()
 	flags.BoolVar(&a.json, "json", false, "print JSON, one object a line")
 	flags.BoolVarP(&a.quiet, "quiet", "q", false, "print no progress or notes, only data and errors")
+	a.storage.addFlags(root)
 }
 
 // run runs one command line and returns the exit code.
@@ -51,21 +49,10 @@ func (a *app) run(interrupt context.Context, args []string) int {
 	root.SetOut(a.out)
 	root.SetErr(a.msg)
 	cmd, err := root.ExecuteContextC(ctx)
-	if a.storage != nil {
-		a.report(a.storage.Close())
+	if a.storage.plain != nil {
+		a.report(a.storage.plain.Close())
 	}
 	return a.finish(interrupt, cmd, err)
-}
-
-// fs returns the filesystem that a command works in. It is built on first use,
-// and closed when the command ends.
-func (a *app) fs(_ context.Context) (*filesystem.FS, error) {
-	if a.storage != nil {
-		return a.storage, nil
-	}
-	var err error
-	a.storage, err = plugins.NewFS(nil)
-	return a.storage, err
 }
 
 // notef prints a line for the user, unless --quiet is given.

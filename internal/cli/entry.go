@@ -10,7 +10,7 @@ import (
 	"github.com/tffs/tffs/filesystem"
 )
 
-// An entryJSON is a file or a directory as ls, stat and clean print it.
+// An entryJSON is a file or a directory as ls and stat print it.
 type entryJSON struct {
 	URI      jsonText  `json:"uri"`
 	Name     jsonText  `json:"name"`

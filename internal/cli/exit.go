@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tffs/tffs/filesystem"
+	"github.com/tffs/tffs/transaction"
 )
 
 // The exit codes, which scripts rely on.
@@ -33,6 +34,9 @@ type usageError struct{ error }
 // usagef returns the error for arguments that make no sense: exit code 2.
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
+// A conflictError is exit code 5 whatever its cause.
+type conflictError struct{ error }
+
 // withRemedy adds what the user can do about err.
 func withRemedy(err error, remedy string) error { return fmt.Errorf("%w; %s", err, remedy) }
 
@@ -42,9 +46,10 @@ func exitCode(err error) int {
 		return exitUsage
 	case errors.Is(err, errFound):
 		return exitFound
-	case errors.Is(err, filesystem.ErrOutcomeUnknown):
+	case errors.Is(err, filesystem.ErrOutcomeUnknown), errors.Is(err, transaction.ErrCommitted):
 		return exitFailed // the other codes promise that nothing happened
-	case errors.Is(err, filesystem.ErrPrecondition), errors.Is(err, filesystem.ErrChanged):
+	case errors.Is(err, filesystem.ErrPrecondition), errors.Is(err, filesystem.ErrChanged), errors.As(err, new(conflictError)),
+		errors.Is(err, transaction.ErrConflict), errors.Is(err, transaction.ErrAborted), errors.Is(err, transaction.ErrClosed):
 		return exitConflict
 	case errors.Is(err, filesystem.ErrCorrupt):
 		return exitCorrupt

@@ -34,6 +34,15 @@ func (o *operands) addStdinFlag(cmd *cobra.Command) {
 // isPattern reports whether arg may have to be expanded.
 func (o *operands) isPattern(arg string) bool { return !o.raw && filesystem.IsPattern(arg) }
 
+// checkTarget refuses a destination in a bucket that looks like a pattern. On a
+// disk the shell has had its say, and the name is meant.
+func (o *operands) checkTarget(uri string) error {
+	if filesystem.ParseURI(uri).Scheme != "" && o.isPattern(uri) {
+		return usagef("the destination %s has a wildcard; if that is part of its name, add --raw", uri)
+	}
+	return nil
+}
+
 // each yields what args name, and then what standard input does under -I. It
 // goes on after an error.
 func (a *app) each(ctx context.Context, fsys *filesystem.FS, o operands, args []string) iter.Seq2[transfer.Path, error] {

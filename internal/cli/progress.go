@@ -62,6 +62,12 @@ func (p *progress) expect(n int64) { p.totalBytes.Add(n) }
 // add counts n bytes as done.
 func (p *progress) add(n int64) { p.bytes.Add(n) }
 
+// Write counts the bytes of a stream as done.
+func (p *progress) Write(b []byte) (int, error) {
+	p.add(int64(len(b)))
+	return len(b), nil
+}
+
 // close removes the bar. Call it once.
 func (p *progress) close() {
 	close(p.stop)

@@ -24,8 +24,10 @@ Exit codes: 0 done, 1 failed, 2 usage, 3 not found, 4 corrupt, 5 conflict,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	})
-	addSection(root, "Files:", a.lsCommand(), a.catCommand())
-	root.AddCommand(a.versionCommand())
+	addSection(root, "Files:", a.lsCommand(), a.statCommand(), a.duCommand(), a.catCommand(), a.cpCommand(),
+		a.mvCommand(), a.syncCommand(), a.appendCommand(), a.mkdirCommand(), a.rmCommand(), a.cleanCommand())
+	addSection(root, "Transactions:", a.txCommand())
+	root.AddCommand(a.configCommand(), a.versionCommand())
 	a.addGlobalFlags(root)
 	return root
 }
