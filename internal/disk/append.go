@@ -2,7 +2,6 @@ package disk
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -62,11 +61,7 @@ func (a *addition) create() (*entry, error) {
 	if err == nil {
 		e, err = a.publish(e)
 	}
-	if missing(err) && a.path != "" {
-		// Not to be tried again: the bytes have gone with the file.
-		return nil, errors.New("the temporary file is gone")
-	}
-	return e, err
+	return e, a.explain(err)
 }
 
 func (a *addition) extend() (*entry, error) {

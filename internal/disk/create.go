@@ -3,7 +3,6 @@ package disk
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 
@@ -52,13 +51,19 @@ func (r *replacement) Commit() (filesystem.Info, error) {
 			return err
 		})
 	}
-	if missing(err) {
-		return filesystem.Info{}, fmt.Errorf("the temporary file or its directory is gone: %w", err)
-	}
 	if err != nil {
-		return filesystem.Info{}, err
+		return filesystem.Info{}, r.explain(err)
 	}
 	return e.info(), nil
+}
+
+// explain keeps the loss of the temporary file from passing for that of the
+// target, or of a copy's source.
+func (r *replacement) explain(err error) error {
+	if missing(err) && r.path != "" {
+		return errors.New("somebody removed the temporary file while it was being written")
+	}
+	return err
 }
 
 // finish makes the temporary file whole and durable. It is the slow part, and
