@@ -1,6 +1,7 @@
 package gcs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -58,9 +59,10 @@ func (p *Plugin) Rename(ctx context.Context, src, dst filesystem.URI, opts files
 	}
 	defer p.changed(t.src, nil)
 	info, err := t.run(ctx, source, t.move)
-	if unoffered(err) && !errors.Is(err, filesystem.ErrOutcomeUnknown) {
-		if can, probeErr := t.s.canMove(ctx, t.dst); probeErr == nil && !can {
-			err = errors.ErrUnsupported
+	if unoffered(err) {
+		// If the bucket has no move, an attempt that got no answer did nothing either.
+		if can, probeErr := t.s.canMove(ctx, t.dst); !can {
+			err = cmp.Or(probeErr, errors.ErrUnsupported)
 		}
 	}
 	return info, err

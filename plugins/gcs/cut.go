@@ -18,41 +18,39 @@ import (
 
 const (
 	// minPageToCut is the least that says anything about the names to come.
-	minPageToCut = 100
+	minPageToCut = 50
 	// maxScouts bounds the folders, from the top, that are searched for subfolders at once.
 	maxScouts = 4
+	// maxGuessLength bounds the bytes of a name, after those that a page shares, that are read as a number.
+	maxGuessLength = 24
 
-	// Guessed cuts cost credit, which full pages earn and empty ones lose, so that
-	// names with no pattern cost about two requests a page at worst.
-	startingCuts   = 4
-	creditPerPage  = 4
-	emptyPageFine  = 3
-	maxGuessLength = 24 // bytes of a name, after those that a page shares
+	firstGuesses = 4
+	guessGrowth  = 3
 )
 
-func creditFor(p *page) int {
-	switch {
-	case len(p.entries) >= minPageToCut:
-		return creditPerPage
-	case len(p.entries) <= 1:
-		return -emptyPageFine
-	}
-	return 0
+// A guess is a run of cuts made by carrying on a pattern.
+type guess struct {
+	good int // the cuts that have not led to an almost empty span
 }
 
-// cut returns spans that together are sp, using at most guesses guessed cuts.
+// next returns how many cuts to guess after g, which may be nil. Success earns
+// more, so names with no pattern waste only a request or so for each page.
+func (g *guess) next() int {
+	if g == nil {
+		return firstGuesses
+	}
+	return min(max(guessGrowth*(g.good-1), 1), listWindow) // the last cut always finds names
+}
+
+// cut returns spans that together are sp, with at most the given number of guessed cuts.
 func (l *listing) cut(sp *span, guesses int) []*span {
 	entries := sp.after.entries
-	last := entries[len(entries)-1].Name
-	cuts, scouted := l.scout(sp, entries)
-	if len(cuts) == 0 {
-		for _, name := range extrapolate(entries, len(l.prefix), guesses) {
-			cuts = append(cuts, &span{start: name, scouted: scouted, guessed: true})
-		}
+	found := l.scout(sp, entries)
+	if len(found.cuts) == 0 || found.crowded {
+		found.addGuesses(extrapolate(entries, len(l.prefix), len(found.cuts)+guesses), sp)
 	}
-	slices.SortFunc(cuts, func(a, b *span) int { return strings.Compare(a.start, b.start) })
-	spans := []*span{{start: last, scouted: scouted}}
-	for _, next := range cuts {
+	spans := []*span{{start: entries[len(entries)-1].Name, scouted: found.scouted}}
+	for _, next := range found.cuts {
 		previous := spans[len(spans)-1]
 		if next.start > previous.start && (sp.end == "" || next.start < sp.end) {
 			previous.end = next.start
@@ -60,72 +58,89 @@ func (l *listing) cut(sp *span, guesses int) []*span {
 		}
 	}
 	if len(spans) == 1 {
-		return []*span{{start: sp.start, end: sp.end, token: sp.token, scouted: scouted}}
+		rest := sp.rest(sp.token)
+		rest.scouted = found.scouted
+		return []*span{rest}
 	}
-	spans[len(spans)-1].end = sp.end
+	last := spans[len(spans)-1]
+	last.end, last.open = sp.end, last.open || last.guess != nil
 	return spans
 }
 
-// scout lists the folders that follow the page, at each level above it that has
-// not been searched yet. It returns them as cuts, and the new value for sp.scouted.
-func (l *listing) scout(sp *span, entries []filesystem.Info) (cuts []*span, scouted int) {
-	if scouted = sp.scouted; !l.opts.Recursive {
-		return nil, scouted
+// findings are the cuts found for a span.
+type findings struct {
+	cuts    []*span // sorted
+	scouted int     // the new value for span.scouted
+	crowded bool    // folders are small, and more follow than one reply could name
+}
+
+// addGuesses adds the names that lie beyond the cuts found so far.
+func (f *findings) addGuesses(names []string, sp *span) {
+	g, scouted := &guess{}, f.scouted
+	if f.crowded {
+		scouted = sp.scouted
 	}
+	for _, name := range names {
+		if n := len(f.cuts); n == 0 || name > f.cuts[n-1].start {
+			f.cuts = append(f.cuts, &span{start: name, scouted: scouted, guess: g})
+			g.good++
+		}
+	}
+}
+
+// scout lists the folders that follow a page, at each level above it that has
+// not been searched yet.
+func (l *listing) scout(sp *span, entries []filesystem.Info) findings {
+	all := findings{scouted: sp.scouted}
 	last := entries[len(entries)-1].Name
 	// Below the deepest folder that holds the whole page, folders are smaller than a page.
 	shared := commonPrefix(entries[0].Name, last)
-	var mu sync.Mutex
+	var levels [maxScouts]findings
 	var scouts sync.WaitGroup
-	for at, n := len(l.prefix), 0; at <= len(shared) && n < maxScouts; {
+	for at, n := len(l.prefix), 0; l.opts.Recursive && at <= len(shared) && n < maxScouts; {
 		slash := strings.IndexByte(last[at:], '/')
 		if slash < 0 {
 			break
 		}
-		if dir := last[:at]; at >= sp.scouted {
-			scouted, n = at+1, n+1
-			scouts.Go(func() {
-				found := l.subfolders(sp, dir, entries)
-				mu.Lock()
-				defer mu.Unlock()
-				cuts = append(cuts, found...)
-			})
+		if dir, level := last[:at], &levels[n]; at >= sp.scouted {
+			all.scouted, n = at+1, n+1
+			scouts.Go(func() { *level = l.subfolders(sp, dir, entries) })
 		}
 		at += slash + 1
 	}
 	scouts.Wait()
-	return cuts, scouted
+	for _, level := range slices.Backward(levels[:]) { // deeper folders come sooner
+		all.cuts, all.crowded = append(all.cuts, level.cuts...), all.crowded || level.crowded
+	}
+	return all
 }
 
-// subfolders returns cuts at the folders in dir that follow the page, as many
+// subfolders finds cuts at the folders in dir that follow a page, as many
 // folders apart as the page covers.
-func (l *listing) subfolders(sp *span, dir string, entries []filesystem.Info) []*span {
+func (l *listing) subfolders(sp *span, dir string, entries []filesystem.Info) (f findings) {
 	last := entries[len(entries)-1].Name
-	found, err := l.fetch(&storage.Query{Prefix: dir, Delimiter: "/", StartOffset: last, EndOffset: sp.end}, "")
+	children, err := l.fetch(&storage.Query{Prefix: dir, Delimiter: "/", StartOffset: last, EndOffset: sp.end}, "")
 	if err != nil {
-		return nil // the listing itself will meet the error, if it lasts
+		return f // the listing itself will meet the error, if it lasts
 	}
-	covered, previous := 0, ""
+	covered, previous := 0, "/"
 	for _, e := range entries {
-		if child, _, _ := strings.Cut(e.Name[min(len(dir), len(e.Name)):], "/"); child != previous || covered == 0 {
+		if child, _, _ := strings.Cut(strings.TrimPrefix(e.Name, dir), "/"); child != previous {
 			covered, previous = covered+1, child
 		}
 	}
 	stride := max(covered-1, 1) // the first and last are seldom whole
-	ahead := slices.DeleteFunc(found.entries, func(e filesystem.Info) bool { return e.Name <= last })
-	var cuts []*span
-	for i := 0; i < len(ahead); i += stride {
-		for i < len(ahead) && !ahead[i].IsDir && stride == 1 {
-			i++ // a file is no page's worth
-		}
-		if i < len(ahead) {
-			cuts = append(cuts, &span{start: ahead[i].Name, scouted: len(dir) + 1})
-		}
+	ahead := slices.DeleteFunc(children.entries, func(e filesystem.Info) bool {
+		return e.Name <= last || stride == 1 && !e.IsDir // a file is no page's worth
+	})
+	for group := range slices.Chunk(ahead, stride) {
+		f.cuts = append(f.cuts, &span{start: group[0].Name, scouted: len(dir) + 1})
 	}
-	if len(cuts) > 0 && found.token != "" {
-		cuts[len(cuts)-1].scouted = sp.scouted // it holds the folders that did not fit in the reply
+	if len(f.cuts) > 0 && children.token != "" {
+		tail := f.cuts[len(f.cuts)-1] // it holds the folders that the reply had no room for
+		tail.scouted, tail.open, f.crowded = sp.scouted, true, stride > 1
 	}
-	return cuts
+	return f
 }
 
 func commonPrefix(a, b string) string {

@@ -37,7 +37,7 @@ func TestStragglersAreOvertaken(t *testing.T) {
 				run(b)
 				usual, hedges := timed(), b.plugin.Stats().Hedges
 				b.srv.Inject(gcstest.On(kind, ""), straggle)
-				if took := timed(); took > usual+5*distant.Latency || b.plugin.Stats().Hedges != hedges+1 {
+				if took := timed(); took > usual+500*time.Millisecond || b.plugin.Stats().Hedges != hedges+1 {
 					b.Errorf("took %v, not %v: %+v\n%v", took, usual, b.plugin.Stats(), b.srv.Log())
 				}
 				time.Sleep(time.Minute)

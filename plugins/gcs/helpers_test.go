@@ -2,7 +2,9 @@ package gcs_test
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
+	"log/slog"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -51,6 +53,7 @@ func connect(t *testing.T, srv *gcstest.Server, opts gcs.Options) *bed {
 	if opts.Getenv == nil {
 		opts.Getenv = environment()
 	}
+	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	b := &bed{T: t, srv: srv, fsys: filesystem.New()}
 	var err error
 	b.plugin, err = gcs.New(&opts)

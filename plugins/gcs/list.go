@@ -3,6 +3,7 @@ package gcs
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"slices"
 	"strings"
@@ -34,25 +35,30 @@ type listing struct {
 
 	spans   []*span // what is left to yield, in order
 	running int
-	credit  int // for cuts that may turn out empty
+	held    int // pages that wait for their turn
 }
 
 // A span is the names from start up to end, where "" is no limit.
 type span struct {
 	start, end string
 	token      string
-	pages      int  // how many came before it since the last cut
-	scouted    int  // folders with names shorter than this have been searched for cuts
-	guessed    bool // start is a guess, which costs credit
+	pages      int    // how many came before it since the last cut
+	scouted    int    // folders with names shorter than this have been searched for cuts
+	open       bool   // it is the last of its cuts, and may hold any number of pages
+	guess      *guess // the cuts that start is one of, if it was guessed
 
 	// A task reads the span's first page, or with after set, looks for cuts.
 	after   *page
-	guesses int // the credit set aside for that
 	started bool
 	ended   bool
 	page    *page
 	cuts    []*span
 	err     error
+}
+
+// rest returns what is left of sp from a token on.
+func (sp *span) rest(token string) *span {
+	return &span{start: sp.start, end: sp.end, token: token, scouted: sp.scouted, open: sp.open, guess: sp.guess}
 }
 
 // A page is the entries of one reply, sorted, under their full names.
@@ -72,7 +78,7 @@ func (p *Plugin) List(ctx context.Context, u filesystem.URI, opts filesystem.Lis
 		ctx, cancel := context.WithCancel(ctx)
 		l := &listing{
 			ctx: ctx, s: s, bucket: dir.bucket, prefix: dir.name + opts.Prefix, opts: opts,
-			done: make(chan *span, listWindow+1), spans: []*span{{}}, credit: startingCuts,
+			done: make(chan *span, listWindow+1), spans: []*span{{open: true}},
 		}
 		defer l.tasks.Wait()
 		defer cancel()
@@ -84,8 +90,12 @@ func (p *Plugin) List(ctx context.Context, u filesystem.URI, opts filesystem.Lis
 				return
 			}
 			for _, info := range entries {
-				if info.Name <= last {
-					continue // a span starts with the name that the one before ended with
+				if info.Name == last {
+					continue // a cut repeats the name or the folder at which it falls
+				}
+				if info.Name < last {
+					yield(filesystem.Info{}, fmt.Errorf("the service listed %q after %q", info.Name, last))
+					return
 				}
 				last, info.Name = info.Name, strings.TrimPrefix(info.Name, dir.name)
 				if !yield(info, nil) {
@@ -98,43 +108,33 @@ func (p *Plugin) List(ctx context.Context, u filesystem.URI, opts filesystem.Lis
 
 // nextPage returns the entries of the first span, and takes that off the list.
 func (l *listing) nextPage() ([]filesystem.Info, error) {
-	for {
-		for len(l.done) > 0 {
-			l.collect(<-l.done)
+	for l.launch(); !l.spans[0].ended || len(l.done) > 0; l.launch() {
+		l.collect(<-l.done)
+		if l.spans[0].ended && len(l.done) == 0 {
+			break // launching no more, so that a caller who stops within this page pays for no other
 		}
-		l.launch()
-		first := l.spans[0]
-		for !first.ended && first == l.spans[0] {
-			l.collect(<-l.done)
-			if !first.ended {
-				l.launch()
-			}
-		}
-		if first != l.spans[0] {
-			continue
-		}
-		if l.spans = l.spans[1:]; first.err != nil {
-			return nil, first.err
-		}
-		return first.page.entries, nil
 	}
+	first := l.spans[0]
+	l.spans, l.held = slices.Delete(l.spans, 0, 1), l.held-1
+	if first.err != nil {
+		return nil, first.err
+	}
+	return first.page.entries, nil
 }
 
 // launch starts the tasks of the spans inside the window.
 func (l *listing) launch() {
 	for i, sp := range l.spans[:min(len(l.spans), listWindow)] {
-		if sp.started || i > 0 && l.running >= listWindow {
+		// New cuts push pages out of the window, so those are counted too.
+		if sp.started || i > 0 && (l.running >= listWindow || l.held >= listWindow*2) {
 			continue
 		}
 		sp.started = true
 		l.running++
-		if sp.after != nil {
-			sp.guesses = max(l.credit, 0)
-			l.credit -= sp.guesses
-		}
+		guesses := sp.guess.next()
 		l.tasks.Go(func() {
 			if sp.after != nil {
-				sp.cuts = l.cut(sp, sp.guesses)
+				sp.cuts = l.cut(sp, guesses)
 			} else {
 				sp.page, sp.err = l.fetch(l.query(sp), sp.token)
 			}
@@ -148,25 +148,25 @@ func (l *listing) collect(sp *span) {
 	l.running--
 	at := slices.Index(l.spans, sp)
 	if sp.after != nil {
-		l.credit += sp.guesses
-		for _, cut := range sp.cuts {
-			if cut.guessed {
-				l.credit--
-			}
-		}
 		l.spans = slices.Replace(l.spans, at, at+1, sp.cuts...)
 		return
 	}
-	if sp.ended = true; sp.err != nil {
+	sp.ended = true
+	l.held++
+	if sp.err != nil {
 		return
 	}
-	l.credit = min(l.credit+creditFor(sp.page), listWindow)
+	telling := len(sp.page.entries) >= minPageToCut
+	if sp.guess != nil && sp.pages == 0 && !telling {
+		sp.guess.good--
+	}
 	if sp.page.token == "" {
 		return
 	}
-	rest := &span{start: sp.start, end: sp.end, token: sp.page.token, pages: sp.pages + 1, scouted: sp.scouted}
-	// A span with an end was cut to hold about a page, so one more is no surprise.
-	if l.opts.Expect == 0 && len(sp.page.entries) >= minPageToCut && (sp.end == "" || rest.pages > 1) {
+	rest := sp.rest(sp.page.token)
+	rest.pages = sp.pages + 1
+	// Most spans are cut to hold about a page, so one more is no surprise.
+	if l.opts.Expect == 0 && telling && (sp.open || rest.pages > 1) {
 		rest.after = sp.page
 	}
 	l.spans = slices.Insert(l.spans, at+1, rest)
@@ -193,7 +193,8 @@ func (l *listing) fetch(q *storage.Query, token string) (*page, error) {
 	req := request[*page]{kind: kindList, key: objectKey{l.bucket, q.Prefix}, send: func(a *attempt) (*page, error) {
 		it := l.s.bucket(l.bucket).Objects(a.ctx, q)
 		it.PageInfo().Token = token
-		if token == "" && l.opts.Expect < fullPage {
+		// Given a size, emulators page folders out of order.
+		if token == "" && q.Delimiter == "" && l.opts.Expect < fullPage {
 			it.PageInfo().MaxSize = max(l.opts.Expect, 0)
 		}
 		return l.readPage(it)

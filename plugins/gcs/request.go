@@ -114,11 +114,14 @@ func (r *request[T]) race(ctx context.Context, s *session) (T, error) {
 			return out.value, out.err
 		case <-timer.C:
 		}
-		if wait := class.untilHedge(time.Since(first.started)); wait > 0 {
-			timer.Reset(wait)
-		} else if ctx.Err() == nil {
+		wait := minHedgeDelay
+		if !first.idle.Load() && ctx.Err() == nil {
+			wait = class.untilHedge(time.Since(first.started))
+		}
+		if wait == 0 {
 			break
 		}
+		timer.Reset(wait)
 	}
 	s.plugin.counters.hedges.Add(1)
 	second := r.newAttempt(ctx, s)
@@ -184,8 +187,11 @@ func (r *request[T]) letLand(s *session, rival *attempt, outcomes <-chan outcome
 
 func (r *request[T]) newAttempt(ctx context.Context, s *session) *attempt {
 	patience := s.StallTimeout
-	if r.kind == kindRewrite || r.kind == kindCompose {
+	switch {
+	case r.kind == kindRewrite || r.kind == kindCompose:
 		patience *= slowServerFactor
+	case r.kind == kindDelete && r.scratch:
+		patience = min(patience, cleanupTimeout/3)
 	}
 	return s.newAttempt(ctx, patience, r.scratch && r.kind != kindDelete && r.kind.mutates())
 }

@@ -50,7 +50,8 @@ func (r *retrier) afterRace(ctx context.Context, err error) error {
 func (r *retrier) pause(ctx context.Context, err error) error {
 	longest := r.s.RetryPause * time.Duration(min(1<<min(r.failures, 30), maxPauseFactor))
 	pause := longest/2 + rand.N(longest/2+1)
-	if time.Since(r.since)+pause > r.s.RetryTimeout {
+	// One stall may use up all the time, and still deserves a second try.
+	if r.failures > 0 && time.Since(r.since)+pause > r.s.RetryTimeout {
 		return r.giveUp(err)
 	}
 	r.failures++

@@ -146,7 +146,7 @@ func TestFilesWorkWithoutTheRightToList(t *testing.T) {
 			b.wantRead("a", data)
 			b.srv.Delete(bucket, "a")
 		}
-		b.must(b.append("a", one))
+		b.write("a", one)
 		b.must(b.append("a", two))
 		b.wantStored("a", slices.Concat(one, two))
 	})

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"net/http"
 	"strconv"
@@ -155,6 +156,8 @@ func (s *session) investigate(ctx context.Context, w *write, base int64, failure
 	switch {
 	case err != nil && w.doubt:
 		return nil, outcomeUnknown(fmt.Errorf("%w; then, looking at the object: %w", failure, err))
+	case errors.Is(err, fs.ErrPermission) && base != 0 && status(failure) == http.StatusPreconditionFailed:
+		return nil, &raceError{} // without the right to list, this is how an absent object looks
 	case err != nil:
 		return nil, fmt.Errorf("looking at the object to be replaced: %w", err)
 	}
