@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/tffs/tffs/internal/fixture"
+	"github.com/tffs/tffs/internal/proptest"
 )
 
 // stored returns the graph that TensorFlow wrote last in a fixture's data file:
@@ -174,7 +175,7 @@ func TestBuildRefuses(t *testing.T) {
 func TestBuiltGraphFindsEveryVariable(t *testing.T) {
 	name := rapid.Map(rapid.StringMatching(`[aS./\\重]{1,3}`), escapeForPath)
 	path := rapid.Map(rapid.SliceOfN(name, 0, 3), func(dirs []string) string { return strings.Join(append(dirs, "w"), "/") })
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		var variables [][]string
 		for _, p := range rapid.SliceOfDistinct(path, rapid.ID).Draw(t, "paths") {
 			variables = append(variables, []string{p}, []string{p + SlotMark + "opt/m"})

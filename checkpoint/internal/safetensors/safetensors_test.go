@@ -16,6 +16,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/tffs/tffs/internal/fixture"
+	"github.com/tffs/tffs/internal/proptest"
 	"github.com/tffs/tffs/tensor"
 )
 
@@ -166,7 +167,7 @@ func TestHeaderRoundTrip(t *testing.T) {
 			CRC:   rapid.Uint32().Draw(t, "crc"),
 		}
 	})
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		want := &Header{
 			Tensors:   rapid.SliceOfDistinct(one, func(t Tensor) string { return t.Name }).Draw(t, "tensors"),
 			Metadata:  rapid.MapOf(rapid.String(), rapid.String()).Draw(t, "metadata"),

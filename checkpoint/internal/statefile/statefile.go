@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
@@ -30,6 +31,7 @@ const (
 	pathsField     = "all_model_checkpoint_paths"
 	timesField     = "all_model_checkpoint_timestamps"
 	preservedField = "last_preserved_timestamp"
+	retiredComment = "# tffs-retired: "
 )
 
 // ErrTooLarge reports a state file above MaxSize.
@@ -45,6 +47,9 @@ type State struct {
 	// LastPreserved is the time of the last checkpoint that retention kept for
 	// good, or else of the start of the run, in Unix seconds. Zero is unknown.
 	LastPreserved float64
+	// Retired names checkpoints whose index retention has removed, and whose data
+	// may remain. It is kept in comments, which TensorFlow passes over.
+	Retired []string
 }
 
 // Entry is one recorded checkpoint.
@@ -85,6 +90,13 @@ func Parse(data []byte) (*State, error) {
 	for i := range paths.Len() {
 		if path := paths.Get(i).Bytes(); len(path) > 0 {
 			s.All = append(s.All, Entry{Path: string(path), Time: timeAt(times, i)})
+		}
+	}
+	for line := range strings.Lines(string(text)) {
+		if quoted, ok := strings.CutPrefix(line, retiredComment); ok {
+			if name, err := strconv.Unquote(strings.TrimSpace(quoted)); err == nil {
+				s.Retired = append(s.Retired, name)
+			}
 		}
 	}
 	return &s, nil
@@ -145,6 +157,9 @@ func (s *State) Marshal() ([]byte, error) {
 	}
 	if s.LastPreserved != 0 {
 		b = appendTime(b, preservedField, s.LastPreserved)
+	}
+	for _, name := range s.Retired {
+		b = append(strconv.AppendQuoteToASCII(append(b, retiredComment...), name), '\n')
 	}
 	if len(b) > MaxSize {
 		return nil, ErrTooLarge

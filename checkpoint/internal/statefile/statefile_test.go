@@ -118,6 +118,7 @@ func FuzzParse(f *testing.F) {
 		f.Add([]byte(text))
 	}
 	f.Add([]byte(`model_checkpoint_path: "a\"\nall_model_checkpoint_paths: \"\\\377\000'"`))
+	f.Add([]byte(plain + `# tffs-retired: "a\nb"`))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		s, err := Parse(data)
 		if err != nil {

@@ -1,0 +1,118 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/tffs/tffs/checkpoint/internal/naming"
+	"github.com/tffs/tffs/checkpoint/internal/safetensors"
+	"github.com/tffs/tffs/filesystem"
+)
+
+// FormatFor returns the format in which [Save] writes uri unless told otherwise:
+// safetensors if it ends in .safetensors or .safetensors.index.json, else V2.
+func FormatFor(uri string) Format {
+	if hasSuffixFold(uri, safetensors.Suffix) || hasSuffixFold(uri, safetensors.IndexSuffix) {
+		return Safetensors
+	}
+	return V2
+}
+
+func hasSuffixFold(s, suffix string) bool {
+	return len(s) >= len(suffix) && strings.EqualFold(s[len(s)-len(suffix):], suffix)
+}
+
+// A destination is where a checkpoint is saved.
+type destination struct {
+	uri    string // as the caller gave it
+	format Format
+	// prefix starts the URI of every file. For safetensors it lacks the suffix.
+	prefix string
+	// indexed is set if uri names the index of a safetensors checkpoint.
+	indexed bool
+}
+
+func parseDestination(uri string, format Format) (destination, error) {
+	d, base := destination{uri: uri, format: format, prefix: uri}, filesystem.Base(uri)
+	if format == "" {
+		d.format = FormatFor(uri)
+	}
+	switch {
+	case base == "" || base == "." || base == ".." || !strings.HasSuffix(uri, base):
+		return d, invalidf("that is a folder: name the checkpoint in it, as in %s", filesystem.Join(uri, "model"))
+	case strings.HasPrefix(base, filesystem.HiddenPrefix):
+		return d, invalidf("names that start with %s are reserved", filesystem.HiddenPrefix)
+	case d.format != V1 && d.format != V2 && d.format != Safetensors:
+		return d, invalidf("unknown format %q", format)
+	case (d.format == Safetensors) != (FormatFor(uri) == Safetensors):
+		return d, invalidf("safetensors checkpoints, and no others, have names that end in %s", safetensors.Suffix)
+	case d.format == V1 && PublishRank(base) != rankData:
+		return d, invalidf("a V1 file of that name would be taken for an index or a state file")
+	case format == "" && foreignName(base) != "":
+		return d, invalidf("tffs does not write %s files: give a TensorFlow prefix without %s, or a name that ends in %s",
+			foreignName(base), path.Ext(base), safetensors.Suffix)
+	}
+	switch member := naming.Parse(base); {
+	case d.format == Safetensors && hasSuffixFold(uri, safetensors.IndexSuffix):
+		d.prefix, d.indexed = uri[:len(uri)-len(safetensors.IndexSuffix)], true
+	case d.format == Safetensors:
+		d.prefix = uri[:len(uri)-len(safetensors.Suffix)]
+	case d.format == V2 && (member.Kind == naming.Index || member.Kind == naming.Data):
+		d.prefix = strings.TrimSuffix(uri, base) + member.Stem
+	}
+	return d, nil
+}
+
+func (d destination) dir() string { return filesystem.Dir(d.uri) }
+
+// replaced lists the files of whatever checkpoint is at d now. Those that a save
+// does not write again must go, or they would hide it or be mistaken for its own.
+func (d destination) replaced(ctx context.Context, fsys *filesystem.FS) ([]filesystem.Info, error) {
+	prefix := strings.TrimSuffix(filesystem.Base(d.uri), d.uri[len(d.prefix):])
+	var files []filesystem.Info
+	for info, err := range fsys.List(ctx, d.dir(), &filesystem.ListOptions{Prefix: prefix}) {
+		if errors.Is(err, fs.ErrNotExist) {
+			break
+		} else if err != nil {
+			return nil, err
+		}
+		if !info.IsDir && d.replaces(info.Name, prefix) {
+			files = append(files, info)
+		}
+	}
+	return files, nil
+}
+
+// removeLeftovers removes what was at d and is not among the files just written.
+func (d destination) removeLeftovers(p *publisher, written []string) error {
+	old, err := d.replaced(p.ctx, p.fsys)
+	if err != nil {
+		return err
+	}
+	keep := make(map[string]bool, len(written))
+	for _, uri := range written {
+		keep[filesystem.Base(uri)] = true
+	}
+	return p.remove(slices.DeleteFunc(old, func(file filesystem.Info) bool { return keep[file.Name] }))
+}
+
+func (d destination) replaces(name, prefix string) bool {
+	member := naming.Parse(name)
+	if d.format != V2 && name == filesystem.Base(d.uri) {
+		return true
+	}
+	if member.Stem != prefix {
+		return false
+	}
+	switch member.Kind {
+	case naming.Index, naming.Data:
+		return d.format != Safetensors
+	case naming.V1Shard:
+		return d.format == V1
+	}
+	return d.format == Safetensors && (member.Kind == naming.SafetensorsIndex || member.Kind == naming.SafetensorsShard)
+}
