@@ -1,6 +1,7 @@
 package filesystem
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 )
@@ -47,6 +48,15 @@ func (c Condition) Check(version string, exists bool) error {
 		return fmt.Errorf("%w: want version %s, found %s", ErrPrecondition, c.version, version)
 	}
 	return nil
+}
+
+// explain adds fs.ErrExist to the failure of IfAbsent, so that a plugin may pass
+// on its storage's bare refusal.
+func (c Condition) explain(err error) error {
+	if c.Absent() && errors.Is(err, ErrPrecondition) && !errors.Is(err, fs.ErrExist) {
+		return fmt.Errorf("%w: %w", cause(err), fs.ErrExist)
+	}
+	return err
 }
 
 // String describes c.

@@ -88,6 +88,12 @@ func (fsys *FS) newTransfer(ctx context.Context, op, src, dst string, ifSource, 
 	if err == nil && !t.ontoItself() {
 		err = t.dst.checkTarget(ctx)
 	}
+	if errors.Is(err, ErrIsDir) || errors.Is(err, ErrNotDir) {
+		// As on a disk, what is wrong with the source comes first.
+		if _, sourceErr := t.statSource(ctx); sourceErr != nil {
+			return nil, pathError(op, src, sourceErr)
+		}
+	}
 	if err != nil {
 		return nil, pathError(op, dst, err)
 	}
@@ -132,7 +138,7 @@ func (t *transfer) statSource(ctx context.Context) (Info, error) {
 
 // pinned says that the caller has seen the source as a file, so that a directory
 // need not be looked for when it is gone.
-func (t *transfer) pinned() bool { return !t.ifSource.IsZero() }
+func (t *transfer) pinned() bool { return !t.ifSource.IsZero() && t.src.caps.Layout != FlatChecked }
 
 func (t *transfer) copy(ctx context.Context, opts CopyOptions) (Info, error) {
 	if c, ok := t.src.plugin.(Copier); ok && samePlugin(t.src.plugin, t.dst.plugin) {
@@ -208,6 +214,9 @@ func (t *transfer) doneByPlugin(ctx context.Context, info Info, err error, progr
 		}
 	} else if err != nil {
 		err = t.src.explain(ctx, err, t.pinned())
+	}
+	if t.ifSource.IsZero() { // or else the plugin must say which condition failed
+		err = t.ifTarget.explain(err)
 	}
 	if err != nil {
 		return Info{}, t.failed(err)

@@ -153,7 +153,7 @@ func (at place) createMarker(ctx context.Context) error {
 	if err == nil {
 		_, err = sink.Commit()
 	}
-	return err
+	return opts.If.explain(err)
 }
 
 func (at place) removeFlatDir(ctx context.Context) error {

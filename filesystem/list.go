@@ -34,8 +34,12 @@ func (at place) list(ctx context.Context, opts ListOptions, yield func(Info) boo
 		dir = dir.asDir()
 	}
 	out := listFilter{opts: opts, base: dir.String(), yield: yield}
+	asked := opts
+	if slash := strings.IndexByte(opts.Prefix, '/'); slash > 0 && !opts.Recursive {
+		asked.Prefix = opts.Prefix[:slash] // an object store would list below the slash
+	}
 	empty := true
-	for info, err := range at.plugin.List(ctx, dir, opts) {
+	for info, err := range at.plugin.List(ctx, dir, asked) {
 		if err == nil {
 			err = ctx.Err()
 		}
@@ -43,7 +47,7 @@ func (at place) list(ctx context.Context, opts ListOptions, yield func(Info) boo
 			if opts.Prefix != "" && empty && !at.flat() && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, ErrNotDir)) {
 				return nil
 			}
-			return err
+			return at.explainDir(ctx, err)
 		}
 		empty = false
 		if !out.add(info) {

@@ -86,7 +86,8 @@ type Sink interface {
 }
 
 // A Capable plugin says what it guarantees and how it is best read. Any other
-// is taken to have the zero [Capabilities].
+// is taken to have the zero [Capabilities], so an object store needs this to say
+// that it is [Flat].
 type Capable interface {
 	// Capabilities does no I/O.
 	Capabilities() Capabilities
@@ -97,7 +98,8 @@ type Capabilities struct {
 	// Conditions says that every change decides its [Condition] atomically.
 	// Without it FS refuses conditional calls.
 	Conditions bool
-	// UniqueVersions says that a path never has the same version twice.
+	// UniqueVersions says that a path never has the same version twice,
+	// unless one file is renamed away and back unchanged.
 	UniqueVersions bool
 	// Layout says who answers for directories.
 	Layout Layout

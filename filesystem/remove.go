@@ -32,7 +32,7 @@ func (at place) remove(ctx context.Context, opts RemoveOptions) error {
 	case opts.Dir && at.flat():
 		return at.removeFlatDir(ctx)
 	case opts.Dir:
-		return at.plugin.Remove(ctx, at.uri, opts)
+		return at.explainDir(ctx, at.plugin.Remove(ctx, at.uri, opts))
 	case at.spelledAsDir():
 		return at.whyNoFile(ctx)
 	case opts.If.Absent():

@@ -61,6 +61,18 @@ func (at place) whyNoFile(ctx context.Context) error {
 	return ErrIsDir
 }
 
+// explainDir is explain for a call that wants a directory, where a plugin's
+// ErrNotDir may be about the URI itself or about a parent.
+func (at place) explainDir(ctx context.Context, err error) error {
+	if at.flat() || !errors.Is(err, ErrNotDir) {
+		return err
+	}
+	if _, statErr := at.withoutSlash().stat(ctx, StatOptions{}); errors.Is(statErr, ErrNotDir) {
+		return statErr
+	}
+	return err
+}
+
 // explain turns a plugin's failure to find a file into the error that every
 // storage gives for it.
 func (at place) explain(ctx context.Context, err error, fileOnly bool) error {

@@ -18,6 +18,7 @@ type Writer struct {
 	at      place
 	op      string
 	sink    Sink // nil once ended
+	cond    Condition
 	want    Checksum
 	sum     uint32
 	written int64
@@ -44,9 +45,9 @@ func (at place) create(ctx context.Context, opts CreateOptions) (*Writer, error)
 	}
 	sink, err := at.plugin.Create(ctx, at.uri, opts)
 	if err != nil {
-		return nil, err
+		return nil, opts.If.explain(err)
 	}
-	return &Writer{ctx: ctx, at: at, op: "write", sink: sink, want: opts.CRC32C}, nil
+	return &Writer{ctx: ctx, at: at, op: "write", sink: sink, cond: opts.If, want: opts.CRC32C}, nil
 }
 
 // WriteFile replaces the file at uri with data, all at once.
@@ -135,5 +136,5 @@ func (w *Writer) wrap(err error) error {
 	if err == nil {
 		return nil
 	}
-	return pathError(w.op, w.at.uri.String(), err)
+	return pathError(w.op, w.at.uri.String(), w.cond.explain(err))
 }

@@ -38,6 +38,8 @@ func listPrefix(e *env) {
 	e.wantList("", filesystem.ListOptions{Prefix: "ckpt-1", Recursive: true}, "ckpt-1.index", "ckpt-10.index", "ckpt-1x/f", "ckpt-1x/g")
 	e.wantList("", filesystem.ListOptions{Prefix: "ckpt-1x/g", Recursive: true, Dirs: true}, "ckpt-1x/g")
 	e.wantList("", filesystem.ListOptions{Prefix: "ckpt-2.index"}, "ckpt-2.index")
+	e.wantList("", filesystem.ListOptions{Prefix: "ckpt-1x/"}, "ckpt-1x/")
+	e.wantList("", filesystem.ListOptions{Prefix: "ckpt-1x/g"})
 	for _, dir := range []string{"", "missing", "ckpt-2.index"} {
 		e.wantList(dir, filesystem.ListOptions{Prefix: "none"})
 	}
@@ -77,7 +79,7 @@ func listNoDirectory(e *env) {
 	}
 	e.needsKinds()
 	_, err := e.list("file/dir", filesystem.ListOptions{})
-	e.wantErr("list", "file/dir", err, filesystem.ErrNotDir)
+	e.wantErr("list", "file/dir", err, e.belowFile()...)
 }
 
 // listStops relies on Go, which panics if an iterator yields after a break.
