@@ -18,8 +18,8 @@ const (
 	// scratchSize is the most that one job stages, unless a single piece that has
 	// to be decoded whole is larger.
 	scratchSize = 4 << 20
-	// scratchBudget is how much the jobs of one call stage at once.
-	scratchBudget = 64 << 20
+	// scratchBudget is how much the jobs of one read or stream stage at once.
+	scratchBudget = 32 << 20
 )
 
 // A job is parts of one file that are fetched with one call.
@@ -29,8 +29,9 @@ type job struct {
 }
 
 // fetch reads the planned parts of the targets into their memory. Damage is left
-// in the parts; any error that it returns ends the whole read.
-func (r *Reader) fetch(ctx context.Context, targets []*target) error {
+// in the parts; any error that it returns ends the whole read. staging holds
+// scratchBudget.
+func (r *Reader) fetch(ctx context.Context, targets []*target, staging *semaphore.Weighted) error {
 	if r.closed.Load() {
 		return &fs.PathError{Op: "read", Path: r.uri, Err: fs.ErrClosed}
 	}
@@ -39,7 +40,6 @@ func (r *Reader) fetch(ctx context.Context, targets []*target) error {
 	if slices.ContainsFunc(targets, r.needsConfirming) {
 		g.Go(func() error { return r.confirm(groupCtx) })
 	}
-	staging := semaphore.NewWeighted(scratchBudget)
 	for _, j := range planJobs(targets) {
 		weight := min(j.staged, scratchBudget)
 		if staging.Acquire(groupCtx, weight) != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/tffs/tffs/checkpoint/internal/bundle"
 	"github.com/tffs/tffs/checkpoint/internal/naming"
 	"github.com/tffs/tffs/checkpoint/internal/safetensors"
+	"github.com/tffs/tffs/checkpoint/internal/statefile"
 	"github.com/tffs/tffs/checkpoint/internal/v1"
 	"github.com/tffs/tffs/filesystem"
 )
@@ -124,6 +125,12 @@ func (s *survey) hint(dir string) string {
 func (o *opener) onlyOneIn(dir string) probe {
 	return func(ctx context.Context) (loader, error) {
 		s, err := o.survey(ctx, dir, "")
+		if err == nil && s.names[statefile.Name] {
+			// Its own probe was too early or was denied, which is the thing to report.
+			return func(ctx context.Context) (*Reader, error) {
+				return o.followState(ctx, o.pin(ctx, filesystem.Join(dir, statefile.Name), headSize))
+			}, nil
+		}
 		if err == nil && len(s.candidates) == 0 && !strings.HasSuffix(dir, "/") {
 			// A folder and a prefix can have one name.
 			return func(ctx context.Context) (*Reader, error) { return o.besideOr(ctx, dir, s) }, nil

@@ -14,6 +14,9 @@ import (
 
 // followState loads the checkpoint that a state file calls the latest.
 func (o *opener) followState(ctx context.Context, m *member) (*Reader, error) {
+	if m.err != nil {
+		return nil, m.err
+	}
 	if m.info.Size > statefile.MaxSize {
 		return nil, m.unreadable(statefile.ErrTooLarge)
 	}

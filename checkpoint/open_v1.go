@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -116,7 +117,20 @@ func parseV1(tail []byte, size int64, read func(table.Handle) []byte) (*v1File, 
 	if err == nil && !listed {
 		err = errors.New("the table does not list any tensors")
 	}
-	return file, err
+	return file, cmp.Or(err, checkV1Size(file.metas, size))
+}
+
+// checkV1Size refuses a listing of more slices than the file can hold, since each
+// is stored with its tensor's name.
+func checkV1Size(metas []v1.Meta, fileSize int64) error {
+	var least int64
+	for _, meta := range metas {
+		least += int64(len(meta.Name)+1) * int64(len(meta.Slices))
+	}
+	if least/table.MaxExpansion > fileSize {
+		return errors.New("the file is too small for the slices that it lists")
+	}
+	return nil
 }
 
 // mergeV1 joins the files' listings: each describes only the slices it holds.

@@ -84,7 +84,7 @@ func (r *Reader) checkDataFiles(ctx context.Context) error {
 type indexDecoder struct {
 	r           *Reader
 	hasHeader   bool
-	decoded     int64
+	sliceKeys   int64 // a lower bound on the size of those that the entries list
 	partitioned map[string][]tensor.Slice
 	// Shapes and pieces are cut from shared arrays, to save two allocations a tensor.
 	dims   tensor.Shape
@@ -92,27 +92,36 @@ type indexDecoder struct {
 }
 
 func (d *indexDecoder) decode(file []byte) error {
-	d.partitioned = map[string][]tensor.Slice{}
+	// Counting first costs less than growing the records, and refuses an index
+	// that expands past the limit before any is made.
+	var entries, size int
+	err := table.Scan(file, func(key, value []byte) error {
+		if entries, size = entries+1, size+len(key)+len(value); size > bundle.MaxIndexSize {
+			return errIndexTooLarge
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	d.r.records, d.pieces = make([]record, 0, entries), make([]piece, 0, entries)
+	d.dims, d.partitioned = make(tensor.Shape, 0, 2*entries), map[string][]tensor.Slice{}
 	if err := table.Scan(file, d.add); err != nil {
 		return err
 	}
 	if !d.hasHeader {
 		return errors.New("the index has no header")
 	}
+	if d.sliceKeys > bundle.MaxIndexSize {
+		return errIndexTooLarge
+	}
 	d.joinSlices()
 	return nil
 }
 
 func (d *indexDecoder) add(key, value []byte) error {
-	if d.decoded += int64(len(key) + len(value)); d.decoded > bundle.MaxIndexSize {
-		return errIndexTooLarge
-	}
 	if len(key) == 0 {
 		return d.addHeader(value)
-	}
-	const batch = 512
-	if len(d.pieces) == cap(d.pieces) {
-		d.pieces, d.dims = make([]piece, 0, batch), make(tensor.Shape, 0, 2*batch)
 	}
 	e, err := bundle.ParseEntry(value, d.dims)
 	if err != nil {
@@ -145,6 +154,7 @@ func (d *indexDecoder) describe(rec *record, e bundle.Entry) {
 		rec.fail(errorOfKind(errors.ErrUnsupported, "elements of %v cannot be read", e.DType))
 	}
 	if len(e.Slices) > 0 {
+		d.sliceKeys += int64(len(rec.name)) * int64(len(e.Slices))
 		d.partitioned[rec.name] = e.Slices
 		return
 	}

@@ -28,6 +28,7 @@ type pipeline struct {
 	reuse bool
 
 	room    *semaphore.Weighted
+	staging *semaphore.Weighted
 	spare   chan []byte
 	workers sync.WaitGroup
 }
@@ -43,7 +44,8 @@ type batch struct {
 // run passes each target to visit until that returns false. A tensor's targets
 // after a failed one are skipped. No goroutine outlives the call.
 func (p *pipeline) run(ctx context.Context, targets iter.Seq[*target], visit func(*target) bool) error {
-	p.room, p.spare = semaphore.NewWeighted(p.budget), make(chan []byte, batchesInBudget)
+	p.room, p.staging = semaphore.NewWeighted(p.budget), semaphore.NewWeighted(scratchBudget)
+	p.spare = make(chan []byte, batchesInBudget)
 	defer p.workers.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -143,7 +145,7 @@ func (p *pipeline) start(ctx context.Context, b *batch, queue chan<- *batch) boo
 		defer close(b.done)
 		sound := slices.DeleteFunc(slices.Clone(b.targets), func(t *target) bool { return t.err != nil })
 		if b.err = p.r.allocate(sound, p.source(b)); b.err == nil {
-			b.err = p.r.fetch(ctx, sound)
+			b.err = p.r.fetch(ctx, sound, p.staging)
 		}
 	})
 	queue <- b // never full, as each batch in it holds a share of the budget

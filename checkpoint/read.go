@@ -8,6 +8,8 @@ import (
 	"maps"
 	"slices"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/tffs/tffs/checkpoint/internal/slab"
 	"github.com/tffs/tffs/tensor"
 )
@@ -195,7 +197,7 @@ func (r *Reader) fill(ctx context.Context, targets []*target) ([]*target, error)
 		t.err = nil
 		t.plan()
 	}
-	if err := r.fetch(ctx, targets); err != nil {
+	if err := r.fetch(ctx, targets, semaphore.NewWeighted(scratchBudget)); err != nil {
 		return nil, err
 	}
 	return badAmong(targets), nil

@@ -2,6 +2,7 @@ package checkpoint_test
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -15,6 +16,7 @@ import (
 	"github.com/tffs/tffs/checkpoint"
 	"github.com/tffs/tffs/checkpoint/internal/slab"
 	"github.com/tffs/tffs/filesystem"
+	"github.com/tffs/tffs/internal/fixture"
 	"github.com/tffs/tffs/tensor"
 )
 
@@ -119,6 +121,34 @@ func TestLargeSlices(t *testing.T) {
 	} {
 		checkReads(s, uri, want, tensor.Slice{{Start: 7, Length: 500}, {Start: 1990, Length: 20}}, tensor.Float32, 32<<20)
 		checkReads(s, uri, want, tensor.Slice{{Length: tensor.ToEnd}, {Start: 1, Length: 3998}}, tensor.Float64, 256<<20)
+	}
+}
+
+// No fixture is large enough to be read in place, and none is big-endian.
+func TestLargeV1AndBigEndianAgreeWithTensorFlow(t *testing.T) {
+	s, dir := newStore(t), t.TempDir()
+	d := newDraft(1)
+	d.bigEndian = true
+	d.add("c", s.noise(1, tensor.Complex64, 3)).add("h", s.noise(1, tensor.Float16, 3)).add("i", s.noise(1, tensor.Int64, 3)).save(s, dir+"/big-endian")
+	paths := []string{dir + "/large", dir + "/big-endian"}
+	out := fixture.Python(t, `
+import json, sys, describe, numpy as np, tensorflow as tf
+values = np.random.default_rng(1).standard_normal((500, 400))
+tf.raw_ops.SaveSlices(filename=sys.argv[1], tensor_names=["a", "b", "b", "c"],
+    shapes_and_slices=["", "500 800 -:0,400", "500 800 -:400,400", ""],
+    data=[values.astype(np.float32), values, -values, values.astype(np.complex64)])
+print(json.dumps([describe.describe(path) for path in sys.argv[1:]]))`, paths...)
+	var want []fixture.Listing
+	s.check(json.Unmarshal(out, &want))
+	for i, path := range paths {
+		r := s.open(path)
+		digests, err := r.Digests(t.Context(), &checkpoint.StreamOptions{Budget: 4 << 20})
+		s.check(err)
+		for j, e := range r.Entries() {
+			if inPlace := e.Pieces[0].Size*int64(len(e.Pieces)) == e.Bytes; !inPlace || digests[e.Name] != want[i].Tensors[j].SHA256 {
+				t.Errorf("%+v has digest %s, want %+v", e, digests[e.Name], want[i].Tensors[j])
+			}
+		}
 	}
 }
 

@@ -27,7 +27,8 @@ type StreamOptions struct {
 	Filter func(Entry) bool
 	Cast   tensor.DType
 	// Budget is how many bytes may be read ahead of the caller, counting what the
-	// caller is looking at. 0 means 256 MiB.
+	// caller is looking at. 0 means 256 MiB. Casting, decoding and joining
+	// partitions take about 32 MiB besides.
 	Budget int64
 }
 

@@ -222,4 +222,8 @@ func TestLimitsAreRefusedWithoutReading(t *testing.T) {
 	s.check(err)
 	d.entries["y"] = bundle.Entry{Shape: make(tensor.Shape, tensor.MaxRank+1)}
 	s.fails(s.openError(d.save(s, "mem://d/m")), errors.ErrUnsupported, `"y"`, "limit of 254")
+
+	d = newDraft(1)
+	d.entries[strings.Repeat("n", 1<<16)] = bundle.Entry{DType: tensor.Uint8, Slices: make([]tensor.Slice, 1<<15)}
+	s.fails(s.openError(d.save(s, "mem://d/m")), errors.ErrUnsupported, "limit of 1 GiB")
 }
