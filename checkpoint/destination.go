@@ -3,6 +3,7 @@ package checkpoint
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"path"
 	"slices"
@@ -85,6 +86,23 @@ func (d destination) replaced(ctx context.Context, fsys *filesystem.FS) ([]files
 		}
 	}
 	return files, nil
+}
+
+// refuseOverwrite fails if a checkpoint is at d. Otherwise it returns the
+// condition that keeps one from being replaced should it appear meanwhile.
+func (d destination) refuseOverwrite(ctx context.Context, fsys *filesystem.FS) (cond filesystem.Condition, err error) {
+	old, err := d.replaced(ctx, fsys)
+	if err != nil {
+		return cond, err
+	}
+	if len(old) > 0 {
+		return cond, fmt.Errorf("%s: %w", old[0].Name, fs.ErrExist)
+	}
+	caps, err := fsys.Capabilities(d.uri)
+	if caps.Conditions {
+		cond = filesystem.IfAbsent()
+	}
+	return cond, err
 }
 
 // removeLeftovers removes what was at d and is not among the files just written.

@@ -242,7 +242,8 @@ func unlessBroken(err error) error {
 }
 
 // Wait returns the latest checkpoint as soon as there is one newer than after,
-// which is an earlier result, or nil to take any. Checkpoints that come and go
+// which is an earlier result, or nil to take any. An after with no Time stands for
+// its Step, or if that is negative for its name. Checkpoints that come and go
 // between two looks are missed. While a state file stays as it is, each look is
 // one request.
 func (m *Manager) Wait(ctx context.Context, after *Saved) (Saved, error) {
@@ -279,6 +280,12 @@ func (m *Manager) Wait(ctx context.Context, after *Saved) (Saved, error) {
 func (s Saved) supersedes(after *Saved) bool {
 	if after == nil {
 		return true
+	}
+	if after.Time.IsZero() && after.Step >= 0 {
+		return s.Step > after.Step
+	}
+	if after.Time.IsZero() {
+		return filesystem.Base(s.URI) != filesystem.Base(after.URI)
 	}
 	if len(s.Skipped) > 0 && s.Time.Before(after.Time) {
 		return false

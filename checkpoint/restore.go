@@ -33,24 +33,24 @@ type RestoreReport struct {
 	// Restored names the variables that were assigned.
 	Restored []string
 	// Converted lists those of them that were cast.
-	Converted []Difference
+	Converted []Mismatch
 	// Missing names the variables that the checkpoint lacks.
 	Missing []string
 	// Mismatched lists the variables that are stored with another dtype or shape.
-	Mismatched []Difference
+	Mismatched []Mismatch
 	// Unused names the tensors that no variable took, apart from the object graph
 	// and TensorFlow's save_counter.
 	Unused []string
 }
 
-// A Difference is a variable that is not of the same kind as its stored tensor.
-type Difference struct {
+// A Mismatch is a variable that is not of the same kind as its stored tensor.
+type Mismatch struct {
 	Name               string
 	DType, StoredDType tensor.DType
 	Shape, StoredShape tensor.Shape
 }
 
-func (d Difference) String() string {
+func (d Mismatch) String() string {
 	return fmt.Sprintf("%q is %v%v, and stored as %v%v", d.Name, d.DType, d.Shape, d.StoredDType, d.StoredShape)
 }
 
@@ -88,7 +88,7 @@ type restorePair struct {
 	names    []string
 	variable Variable
 	key      string
-	cast     *Difference
+	cast     *Mismatch
 }
 
 func (m *treeMatch) match(ctx context.Context, tree Tree) error {
@@ -160,7 +160,7 @@ func (m *treeMatch) pair(names []string, v Variable, rec *record) error {
 	}
 	p := restorePair{names: names, variable: v, key: rec.name}
 	if now != nil && (now.DType() != rec.dtype || !now.Shape().Equal(rec.shape)) {
-		d := Difference{names[0], now.DType(), rec.dtype, slices.Clone(now.Shape()), slices.Clone(rec.shape)}
+		d := Mismatch{names[0], now.DType(), rec.dtype, slices.Clone(now.Shape()), slices.Clone(rec.shape)}
 		if !m.opts.Cast || !d.castable() {
 			m.report.Mismatched = append(m.report.Mismatched, d)
 			return nil
@@ -171,7 +171,7 @@ func (m *treeMatch) pair(names []string, v Variable, rec *record) error {
 	return nil
 }
 
-func (d Difference) castable() bool {
+func (d Mismatch) castable() bool {
 	return d.DType.IsFloat() && d.StoredDType.IsFloat() && d.Shape.Equal(d.StoredShape)
 }
 

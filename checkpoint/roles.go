@@ -28,6 +28,11 @@ func (r *Reader) Roles(ctx context.Context) (map[string]Role, error) {
 	if err != nil {
 		return nil, err
 	}
+	return r.rolesIn(graph), nil
+}
+
+// rolesIn is Roles for the checkpoint's object graph, or for nil.
+func (r *Reader) rolesIn(graph *objectgraph.Graph) map[string]Role {
 	var known objectgraph.Roles
 	if graph != nil {
 		known = graph.Roles()
@@ -42,7 +47,7 @@ func (r *Reader) Roles(ctx context.Context) (map[string]Role, error) {
 		}
 		roles[rec.name] = role
 	}
-	return roles, nil
+	return roles
 }
 
 // objectGraph reads the checkpoint's object graph, which is nil if it has none.

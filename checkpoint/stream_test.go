@@ -72,7 +72,7 @@ func TestCancelledStreamSaysSo(t *testing.T) {
 	r := s.open(newDraft(1).add("x", s.noise(1, tensor.Uint8, 1000)).save(s, "mem://d/m"))
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	report, err := r.Verify(ctx, &checkpoint.VerifyOptions{Budget: 1 << 10, Progress: func(int64) { cancel() }})
+	report, err := r.Verify(ctx, &checkpoint.VerifyOptions{Budget: 1 << 10, Progress: func(_, _ int64) { cancel() }})
 	if s.fails(err, context.Canceled); report != nil {
 		t.Errorf("an unfinished check reported %+v", report)
 	}

@@ -84,9 +84,9 @@ func TestRestoreReports(t *testing.T) {
 	s.check(err)
 	want := &checkpoint.RestoreReport{
 		Restored:  []string{"fits", "half"},
-		Converted: []checkpoint.Difference{{Name: "half", DType: tensor.Float32, StoredDType: tensor.BFloat16, Shape: pair.Shape(), StoredShape: pair.Shape()}},
+		Converted: []checkpoint.Mismatch{{Name: "half", DType: tensor.Float32, StoredDType: tensor.BFloat16, Shape: pair.Shape(), StoredShape: pair.Shape()}},
 		Missing:   []string{"renamed"},
-		Mismatched: []checkpoint.Difference{
+		Mismatched: []checkpoint.Mismatch{
 			{Name: "count", DType: tensor.Int64, StoredDType: tensor.Int32},
 			{Name: "wide", DType: tensor.Float32, StoredDType: tensor.Float32, Shape: pair.Shape(), StoredShape: tensor.Shape{3}},
 		},

@@ -15,13 +15,12 @@ const mismatchedPair = "most tensors fail their checksums, so the index and the 
 type VerifyOptions struct {
 	// Budget is as in [StreamOptions].
 	Budget int64
-	// Progress, if set, is told each number of bytes newly read. They add up to
-	// about the [Entry.Bytes] of the numeric tensors.
-	Progress func(n int64)
+	// Progress, if set, is told how many bytes have been read.
+	Progress func(done, total int64)
 }
 
-// A Report is what [Reader.Verify] found.
-type Report struct {
+// A VerifyReport is what [Reader.Verify] found.
+type VerifyReport struct {
 	// Verified is how many tensors match their checksums.
 	Verified int
 	// Unverified names the tensors that have no checksums, or are of a type that
@@ -36,11 +35,11 @@ type Report struct {
 // Verify reads every tensor, in bounded memory, and reports on each. If any is
 // bad it returns the report together with an error that wraps the first problem.
 // If it could not finish, the report is nil.
-func (r *Reader) Verify(ctx context.Context, opts *VerifyOptions) (*Report, error) {
+func (r *Reader) Verify(ctx context.Context, opts *VerifyOptions) (*VerifyReport, error) {
 	if opts == nil {
 		opts = &VerifyOptions{}
 	}
-	report := &Report{}
+	report := &VerifyReport{}
 	if err := report.check(ctx, r, nil, *opts); err != nil {
 		return nil, err
 	}
@@ -64,20 +63,24 @@ func (r *Reader) Verify(ctx context.Context, opts *VerifyOptions) (*Report, erro
 	return report, r.CheckComplete()
 }
 
-func (report *Report) check(ctx context.Context, r *Reader, names []string, opts VerifyOptions) error {
+func (report *VerifyReport) check(ctx context.Context, r *Reader, names []string, opts VerifyOptions) error {
+	progress := meter{report: opts.Progress}
+	for i := range r.records {
+		progress.expect(&r.records[i])
+	}
 	for c, err := range r.Chunks(ctx, &StreamOptions{Names: names, Budget: opts.Budget}) {
 		if err != nil && c.Shape == nil {
 			return err
 		}
 		report.add(r, c, err)
-		if err == nil && opts.Progress != nil {
-			opts.Progress(int64(len(c.Values.Bytes())))
+		if err == nil {
+			progress.add(c.Values)
 		}
 	}
 	return nil
 }
 
-func (report *Report) add(r *Reader, c Chunk, err error) {
+func (report *VerifyReport) add(r *Reader, c Chunk, err error) {
 	failure, failed := errors.AsType[*TensorError](err)
 	switch {
 	case failed && !errors.Is(err, errors.ErrUnsupported):
@@ -90,7 +93,7 @@ func (report *Report) add(r *Reader, c Chunk, err error) {
 	}
 }
 
-func (report *Report) addNotes(r *Reader) {
+func (report *VerifyReport) addNotes(r *Reader) {
 	if r.looksMismatched(report.Problems, len(r.records)) {
 		report.Notes = append(report.Notes, mismatchedPair)
 	}

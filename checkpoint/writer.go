@@ -82,7 +82,7 @@ func newWriter(ctx context.Context, fsys *filesystem.FS, uri string, opts SaveOp
 		return nil, err
 	}
 	if opts.NoOverwrite {
-		if err := w.refuseOverwrite(); err != nil {
+		if w.files.cond, err = dest.refuseOverwrite(w.files.ctx, w.files.fsys); err != nil {
 			return nil, errors.Join(err, w.files.abort())
 		}
 	}
@@ -106,21 +106,6 @@ func (w *Writer) chooseEncoder(opts SaveOptions) (single bool, err error) {
 		w.encoder = newV2Encoder(w.files, w.dest, shards, opts)
 	}
 	return single, err
-}
-
-func (w *Writer) refuseOverwrite() error {
-	old, err := w.dest.replaced(w.files.ctx, w.files.fsys)
-	if err != nil {
-		return err
-	}
-	if len(old) > 0 {
-		return fmt.Errorf("%s: %w", old[0].Name, fs.ErrExist)
-	}
-	caps, err := w.files.fsys.Capabilities(w.dest.uri)
-	if caps.Conditions {
-		w.files.cond = filesystem.IfAbsent()
-	}
-	return err
 }
 
 // Add writes a whole tensor. It does not keep t.

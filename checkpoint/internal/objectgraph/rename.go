@@ -97,7 +97,29 @@ func childPath(parent, name string) string {
 }
 
 // unescapeKey takes a lone dot for itself, as people type one in a new name.
-func unescapeKey(name string) string { return strings.NewReplacer("..", ".", ".S", "/").Replace(name) }
+func unescapeKey(name string) string {
+	if !strings.Contains(name, ".") {
+		return name
+	}
+	return strings.NewReplacer("..", ".", ".S", "/").Replace(name)
+}
+
+// FromKeys builds the graph that the keys of variables spell.
+func FromKeys(keys []string) (*Graph, error) {
+	variables := make([][]string, len(keys))
+	for i, key := range keys {
+		names := strings.Split(strings.TrimSuffix(key, ValueSuffix), "/")
+		for j, name := range names {
+			names[j] = escapeForPath(unescapeKey(name))
+		}
+		variables[i] = []string{strings.Join(names, "/")}
+	}
+	g, built, err := Build(variables)
+	if err == nil && !slices.Equal(built, keys) {
+		return nil, errors.New("the names are not spelled as TensorFlow spells keys")
+	}
+	return g, err
+}
 
 // A relinker rebuilds the references of a graph one by one.
 type relinker struct {
