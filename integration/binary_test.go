@@ -2,7 +2,6 @@ package integration
 
 import (
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -24,26 +23,25 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-var buildBinary = sync.OnceValues(func() ([]byte, error) {
-	// go test reuses a result until a file that the test looked at changes, and
-	// does not see what go build reads.
-	err := filepath.WalkDir("..", func(path string, entry fs.DirEntry, err error) error {
-		if filepath.Ext(path) == ".go" {
-			_, err = os.Stat(path)
-		} else if err == nil && entry.IsDir() && entry.Name() == ".git" {
-			return filepath.SkipDir
+// watchSources is for a test that runs the go command. go test reuses a result
+// until a file that the test looked at changes, and does not see what that reads.
+func watchSources(t testing.TB) {
+	t.Helper()
+	for _, path := range repositoryFiles(t, ".go") {
+		if _, err := os.Stat(path); err != nil {
+			t.Fatal(err)
 		}
-		return err
-	})
-	if err != nil {
-		return nil, err
 	}
+}
+
+var buildBinary = sync.OnceValues(func() ([]byte, error) {
 	return exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", binDir, "../cmd/tffs").CombinedOutput()
 })
 
 // tffsBinary returns the path of the tffs command, built on first use.
 func tffsBinary(t testing.TB) string {
 	t.Helper()
+	watchSources(t)
 	if out, err := buildBinary(); err != nil {
 		t.Fatalf("go build: %v\n%s", err, out)
 	}

@@ -26,6 +26,7 @@ Exit codes: 0 done, 1 failed, 2 usage, 3 not found, 4 corrupt, 5 conflict,
 	})
 	addSection(root, "Files:", a.lsCommand(), a.statCommand(), a.duCommand(), a.catCommand(), a.cpCommand(),
 		a.mvCommand(), a.syncCommand(), a.appendCommand(), a.mkdirCommand(), a.rmCommand(), a.cleanCommand())
+	addSection(root, "Checkpoints:", a.ckptCommand())
 	addSection(root, "Transactions:", a.txCommand())
 	root.AddCommand(a.configCommand(), a.versionCommand())
 	a.addGlobalFlags(root)
