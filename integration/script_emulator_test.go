@@ -28,6 +28,7 @@ func startEmulator(env *testscript.Env) error {
 	env.Values[emulatorKey{}] = &emulator{Server: srv}
 	env.Setenv("STORAGE_EMULATOR_HOST", srv.URL())
 	env.Setenv("TFFS_GCS_RETRY_PAUSE", "1ms")
+	env.Setenv("TFFS_GCS_NO_HEDGE", "true") // or a busy machine would change the counts of requests
 	return nil
 }
 

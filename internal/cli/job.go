@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tffs/tffs/checkpoint"
 	"github.com/tffs/tffs/filesystem"
 	"github.com/tffs/tffs/internal/transfer"
 )
@@ -68,7 +69,7 @@ func (j *job) run(ctx context.Context, label string, do func(*filesystem.FS) (tr
 	if err != nil {
 		return err
 	}
-	j.opts.Observer, j.opts.Recursive = j, j.recursive
+	j.opts.Observer, j.opts.Recursive, j.opts.Rank = j, j.recursive, checkpoint.PublishRank
 	j.bar = j.startProgress(label)
 	j.bar.growing.Store(true)
 	sum, err := do(fsys)

@@ -19,6 +19,7 @@ import (
 type output struct {
 	file      io.Writer
 	terminal  bool
+	fd        int  // of the terminal
 	escape    bool // control characters in names
 	eager     bool // flush after every write
 	onFailure func()
@@ -34,9 +35,11 @@ type outputError struct{ error }
 func (e outputError) Unwrap() error { return e.error }
 
 func newOutput(w io.Writer) *output {
-	f, ok := w.(*os.File)
-	terminal := ok && term.IsTerminal(int(f.Fd()))
-	return &output{file: w, terminal: terminal, escape: terminal, eager: terminal, buf: bufio.NewWriterSize(w, 32<<10)}
+	o := &output{file: w, buf: bufio.NewWriterSize(w, 32<<10)}
+	if f, ok := w.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
+		o.fd, o.terminal, o.escape, o.eager = int(f.Fd()), true, true, true
+	}
+	return o
 }
 
 // Write passes bytes on unchanged.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/vbauerster/cupwriter"
 	"github.com/vbauerster/mpb/v8"
 	"github.com/vbauerster/mpb/v8/decor"
 )
@@ -76,7 +77,9 @@ func (p *progress) close() {
 
 // show draws the bar until close is called.
 func (p *progress) show(msg, out *output) {
-	screen := mpb.New(mpb.WithOutput(msg.file))
+	console := cupwriter.New(fromMargin{msg.file}, false)
+	console.SetTermFd(msg.fd)
+	screen := mpb.New(mpb.WithConsoleWriter(console))
 	// The bar reads our counters when it draws, which spares each count a message to it.
 	fill := func(style mpb.BarFiller) mpb.BarFiller {
 		return mpb.BarFillerFunc(func(w io.Writer, s decor.Statistics) error {
@@ -100,6 +103,15 @@ func (p *progress) show(msg, out *output) {
 	}
 	bar.Abort(true)
 	screen.Wait()
+}
+
+// fromMargin starts each frame in the first column. The terminal's echo of Ctrl-C
+// moves the cursor, and the bar would otherwise be erased only from there.
+type fromMargin struct{ io.Writer }
+
+func (w fromMargin) Write(frame []byte) (int, error) {
+	n, err := w.Writer.Write(append([]byte{'\r'}, frame...))
+	return max(n-1, 0), err
 }
 
 // position is in bytes, or in files where no bytes move.

@@ -87,18 +87,16 @@ func isLink(uri string) bool {
 // ownName is the name that a source takes inside a directory. It is empty for
 // one that has none, such as ".", whose contents then go straight in.
 func (j *job) ownName(uri string) string {
-	name := filesystem.Base(uri)
+	u := filesystem.ParseURI(uri)
+	if u.Key() == "" && u.Scheme != "file" {
+		return u.Host
+	}
 	if j.flat(uri) {
-		if u := filesystem.ParseURI(uri); u.Key() == "" {
-			return u.Host
-		}
+		return filesystem.Base(uri)
+	}
+	u.Path = strings.TrimRight(u.Path, "/")
+	if name := filesystem.Base(u.String()); name != "." && name != ".." {
 		return name
 	}
-	if name == "" {
-		name = filesystem.Base(strings.TrimRight(uri, "/")) // "dir//"
-	}
-	if name == "." || name == ".." {
-		return ""
-	}
-	return name
+	return ""
 }
