@@ -181,18 +181,24 @@ func (c *Context) checkCall(f *Function, args []*Handle) error {
 	if f == nil || f.rt != c.rt {
 		return c.refuse("Call", errors.New("the function is nil, or was traced in an unrelated context"))
 	}
-	if len(args) != len(f.params) {
-		return c.refuse(f.name, fmt.Errorf("got %d arguments, want %d", len(args), len(f.params)))
-	}
-	if err := c.admit(f.name, args); err != nil {
-		return err
-	}
-	for i, arg := range args {
-		if _, err := f.params[i].merge(arg.spec); err != nil {
-			return c.refuse(f.name, fmt.Errorf("argument %d: %w", i, err))
+	// The check is an op, so that a trace that cannot settle it repeats it when called.
+	_, err := c.apply(&opDef{
+		OpDef:    OpDef{Name: f.name, Inputs: len(f.params), Infer: checkArguments(f.params)},
+		direct:   func(*Context, call) ([]*Handle, error) { return nil, nil },
+		stateful: true,
+	}, nil, args)
+	return err
+}
+
+func checkArguments(params []Spec) func([]Spec, Attrs) ([]Spec, error) {
+	return func(args []Spec, _ Attrs) ([]Spec, error) {
+		for i, arg := range args {
+			if _, err := params[i].merge(arg); err != nil {
+				return nil, fmt.Errorf("argument %d: %w", i, err)
+			}
 		}
+		return nil, nil
 	}
-	return nil
 }
 
 // RegisterFunction makes f callable as an op, under its name.

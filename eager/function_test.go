@@ -30,7 +30,7 @@ func TestRegisteredFunctions(t *testing.T) {
 			t.Errorf("the call ran on %s", y.Device())
 		}
 		wantFailure(t, c.Op("rows", nil, zeros(c, 2, 3)).Err(), "rows", "argument 0: got float64[2,3], want float64[?,2]")
-		wantFailure(t, c.Op("rows", nil).Err(), "rows", "got 0 arguments, want 1")
+		wantFailure(t, c.Op("rows", nil).Err(), "rows", "got 0 inputs, want 1")
 		wantFailure(t, second(must(eager.NewContext(nil)).Call(rows, x)), "Call", "unrelated")
 
 		noError(t, c.RemoveFunction("rows"))
@@ -80,6 +80,11 @@ func TestShapesLeftOpenAreCheckedAtTheCall(t *testing.T) {
 		return []*eager.Handle{c.Add(args[0], args[1])}
 	}))
 	wantFailure(t, second(c.Call(f, zeros(c, 2), zeros(c, 3))), "AddV2", "[2] and [3] do not broadcast")
+
+	outer := must(c.Trace("outer", []eager.Spec{{DType: tensor.Float64}}, func(c *eager.Context, args []*eager.Handle) []*eager.Handle {
+		return must(c.Call(f, args[0], args[0]))
+	}))
+	wantFailure(t, second(c.Call(outer, zeros(c, 2, 2))), "f", "argument 0: got float64[2,2], want float64[?]")
 }
 
 func TestTracingMistakes(t *testing.T) {

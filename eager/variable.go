@@ -56,13 +56,18 @@ func (c *Context) NewVariable(initial *Handle) (*Variable, error) {
 }
 
 // Spec returns the variable's dtype and shape.
-func (v *Variable) Spec() Spec { return v.key.spec }
+func (v *Variable) Spec() Spec { return v.identity().described() }
 
 // Device returns the name of the device that holds the variable.
-func (v *Variable) Device() string { return v.key.Device() }
+func (v *Variable) Device() string { return v.identity().Device() }
 
 // String describes the variable as [Handle.String] does its current value.
-func (v *Variable) String() string { return "variable " + v.value.Load().String() }
+func (v *Variable) String() string {
+	if !v.valid() {
+		return errNilVariable.Error()
+	}
+	return "variable " + v.value.Load().String()
+}
 
 // Value waits for the updates made so far and returns the value, as
 // [Handle.Value] does.

@@ -1,0 +1,123 @@
+package eager_test
+
+import (
+	"fmt"
+	"log"
+
+	"github.com/tffs/tffs/eager"
+	"github.com/tffs/tffs/tensor"
+)
+
+func Example() {
+	c, err := eager.NewContext(nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	x := c.Reshape(c.Const(tensor.Vector[float32](1, 2, 3, 4, 5, 6)), 2, 3)
+	y, err := c.Sum(c.MatMul(x, c.Transpose(x)), 1).Value()
+	fmt.Println(y, err)
+
+	_, err = c.Relu(c.MatMul(x, x)).Value()
+	fmt.Println(err)
+	// Output:
+	// float32[2] [46 109] <nil>
+	// eager: MatMul: cannot multiply [2,3] by [2,3]: inner dimensions are 3 and 2
+}
+
+func ExampleTape() {
+	c, err := eager.NewContext(nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	w, err := c.NewVariable(c.Const(tensor.Vector(3.0, -1.0)))
+	if err != nil {
+		log.Fatal(err)
+	}
+	tape := c.NewTape(nil)
+	r := tape.Context() // only ops run through r are recorded
+	loss := r.Sum(r.Square(r.Read(w)))
+	gradients, err := tape.Gradient(loss, w)
+	if err != nil {
+		log.Fatal(err)
+	}
+	if err := c.AssignSub(w, c.Mul(c.Scalar(tensor.Float64, 0.25), gradients[0])); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(w)
+	// Output: variable float64[2] on CPU:0 [1.5 -0.5]
+}
+
+func ExampleContext_Trace() {
+	c, err := eager.NewContext(nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	rows := eager.Spec{DType: tensor.Float64, Shape: tensor.Partial(tensor.Unknown, 2)}
+	norm, err := c.Trace("Norm", []eager.Spec{rows}, func(c *eager.Context, args []*eager.Handle) []*eager.Handle {
+		return []*eager.Handle{c.Sqrt(c.Sum(c.Square(args[0]), 1))}
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	if err := c.RegisterFunction(norm); err != nil {
+		log.Fatal(err)
+	}
+	points := c.Reshape(c.Const(tensor.Vector(3.0, 4, 5, 12)), -1, 2)
+	fmt.Println(norm.Results(), c.Op("Norm", nil, points))
+	// Output: [float64[?]] float64[2] on CPU:0 [5 13]
+}
+
+func ExampleParallel() {
+	c, err := eager.NewContext(&eager.Options{CPUs: 2})
+	if err != nil {
+		log.Fatal(err)
+	}
+	p, err := c.NewParallel("pair", "CPU:0", "CPU:1")
+	if err != nil {
+		log.Fatal(err)
+	}
+	x := p.Pack(c, c.Const(tensor.Vector(1.0, 2)), c.Const(tensor.Vector(3.0, 4)))
+	squares := c.Square(x) // runs on both at once
+	fmt.Println(squares)
+	fmt.Println(p.Sum(c, squares))
+	// Output:
+	// float64[2] on pair {[1 4], [9 16]}
+	// float64[2] on pair {[10 20], [10 20]}
+}
+
+func ExampleContext_RegisterOp() {
+	c, err := eager.NewContext(nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	err = c.RegisterOp(eager.OpDef{
+		Name:   "Scale",
+		Inputs: 1,
+		Attrs:  eager.Attrs{"by": eager.FloatAttr(1)},
+		Infer: func(inputs []eager.Spec, _ eager.Attrs) ([]eager.Spec, error) {
+			if inputs[0].DType != tensor.Float64 {
+				return nil, fmt.Errorf("got %v, want float64", inputs[0])
+			}
+			return inputs, nil
+		},
+		Kernel: func(op *eager.Op, inputs []*tensor.Tensor) ([]*tensor.Tensor, error) {
+			out := inputs[0].Clone()
+			values, err := tensor.Data[float64](out)
+			for i := range values {
+				values[i] *= float64(op.Attrs["by"].(eager.FloatAttr))
+			}
+			return []*tensor.Tensor{out}, err
+		},
+		Gradient: func(c *eager.Context, op *eager.Backprop) []*eager.Handle {
+			return []*eager.Handle{c.Op("Scale", op.Attrs, op.Upstream(0))}
+		},
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	triple := func(c *eager.Context, x []*eager.Handle) *eager.Handle {
+		return c.Op("Scale", eager.Attrs{"by": eager.FloatAttr(3)}, x[0])
+	}
+	fmt.Println(c.CheckGradient(triple, []*tensor.Tensor{tensor.Vector(0.5, -2)}, nil))
+	// Output: <nil>
+}
