@@ -18,4 +18,12 @@
 // cause, as a [TensorError]. Damage is [filesystem.ErrCorrupt]; a checkpoint that
 // was replaced or pruned while it was read is [filesystem.ErrChanged], and
 // opening it again is the remedy.
+//
+// # Saving
+//
+// [Save] replaces a checkpoint atomically, and a [Writer] does so for one that is
+// larger than memory. [SaveTree] and [Reader.Restore] go between checkpoints and
+// named variables, with the object graph that TensorFlow needs. Several processes
+// save one checkpoint with [SaveOptions.Hosts] and [Merge]. A [Manager] numbers
+// the saves of a run, finds the latest and removes old ones.
 package checkpoint

@@ -6,118 +6,13 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/tffs/tffs/checkpoint/internal/history"
 	"github.com/tffs/tffs/checkpoint/internal/statefile"
 	"github.com/tffs/tffs/filesystem"
+	"github.com/tffs/tffs/transaction"
 )
-
-// Saved describes one checkpoint of a folder.
-type Saved struct {
-	// URI is what [Open] takes.
-	URI string
-	// Step is the number at the end of its name, or -1.
-	Step int64
-	// Time is when it was saved, by the state file or else by its files.
-	Time time.Time
-	// Skipped, from [Manager.Latest], is what was newer and broken, newest first.
-	Skipped []Skipped
-}
-
-// Skipped is a checkpoint, or a state file, that could not be used.
-type Skipped struct {
-	URI string
-	Err error
-}
-
-func (m *Manager) stateURI() string { return filesystem.Join(m.dir, statefile.Name) }
-
-// A folderView is a folder as its state file and one listing show it.
-type folderView struct {
-	*history.History
-	state    filesystem.Info // zero if there is no state file
-	damaged  error           // why the state file was passed over
-	unlisted error           // the listing was denied
-	absent   error           // the folder does not exist
-}
-
-func (m *Manager) look(ctx context.Context, fsys *filesystem.FS) (view folderView, err error) {
-	var state *statefile.State
-	var stateErr error
-	var reading sync.WaitGroup
-	reading.Go(func() { state, view.state, stateErr = readState(ctx, fsys, m.stateURI()) })
-	var listing []filesystem.Info
-	for info, listErr := range fsys.List(ctx, m.dir, nil) {
-		if err = listErr; err == nil {
-			listing = append(listing, info)
-		}
-	}
-	reading.Wait()
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		view.absent, err = err, nil
-	case errors.Is(err, fs.ErrPermission):
-		view.unlisted, err = err, nil
-	}
-	switch {
-	case errors.Is(stateErr, filesystem.ErrCorrupt):
-		view.damaged, stateErr = stateErr, nil
-	case errors.Is(stateErr, fs.ErrNotExist), errors.Is(stateErr, filesystem.ErrIsDir):
-		stateErr = nil
-	}
-	view.History = history.New(history.NewFolder(listing), state)
-	return view, cmp.Or(err, stateErr)
-}
-
-func readState(ctx context.Context, fsys *filesystem.FS, uri string) (*statefile.State, filesystem.Info, error) {
-	text, info, err := readLimited(ctx, fsys, uri, statefile.MaxSize, statefile.ErrTooLarge)
-	if err != nil {
-		return nil, info, err
-	}
-	state, err := statefile.Parse(text)
-	if err != nil {
-		return nil, info, nameError("read", uri, undecodable(err))
-	}
-	return state, info, nil
-}
-
-// stateChanged reports whether the state file is no longer the one seen.
-func (m *Manager) stateChanged(ctx context.Context, seen filesystem.Info) (bool, error) {
-	now, err := m.fsys.Stat(ctx, m.stateURI(), &filesystem.StatOptions{Fresh: true, FileOnly: true})
-	if errors.Is(err, fs.ErrNotExist) || err == nil && now.IsDir {
-		now, err = filesystem.Info{}, nil
-	}
-	return now.Version != seen.Version || now.Size != seen.Size || !now.ModTime.Equal(seen.ModTime), err
-}
-
-func (m *Manager) describe(it history.Item) Saved {
-	return Saved{URI: filesystem.Join(m.dir, it.Path), Step: history.Step(it.Path), Time: it.When()}
-}
-
-// describeAll describes the items that have all their files in the folder.
-func (m *Manager) describeAll(items []history.Item) (all []Saved) {
-	for _, it := range items {
-		if it.Group.Complete() {
-			all = append(all, m.describe(it))
-		}
-	}
-	return all
-}
-
-// List returns the checkpoints that the state file lists, or without one all in
-// the folder, oldest first. It leaves out those with files missing, and opens none.
-func (m *Manager) List(ctx context.Context) ([]Saved, error) {
-	view, err := m.look(ctx, m.fsys)
-	if err = cmp.Or(err, view.damaged, view.unlisted); err != nil {
-		return nil, nameError("list", m.dir, err)
-	}
-	if len(view.Items) == 0 {
-		return m.describeAll(view.Unlisted(view.Folder.Likely())), nil
-	}
-	return m.describeAll(view.Items), nil
-}
 
 // Latest returns the newest checkpoint whose index can be read and whose data is
 // all there. The newest is what the state file says; without one it is that of
@@ -133,18 +28,18 @@ func (m *Manager) Latest(ctx context.Context) (Saved, error) {
 
 func (m *Manager) latest(ctx context.Context) (saved Saved, state filesystem.Info, err error) {
 	for range folderAttempts {
-		var view folderView
-		if view, err = m.look(ctx, m.fsys); err == nil {
-			saved, err = m.newestUsable(ctx, view)
-		}
-		if len(saved.Skipped) > 0 && unlessBroken(err) == nil {
-			// What looks broken may have been pruned, or not yet published, when it was seen.
-			changed, statErr := m.stateChanged(ctx, view.state)
-			if err = cmp.Or(statErr, err); changed && statErr == nil {
-				err = filesystem.ErrChanged
+		err = m.readThrough(ctx, func(fsys *filesystem.FS) error {
+			view, err := m.look(ctx, fsys)
+			if saved, state = (Saved{}), view.state; err == nil {
+				saved, err = m.newestUsable(ctx, fsys, view)
 			}
+			return err
+		})
+		if len(saved.Skipped) > 0 && unlessBroken(err) == nil {
+			// What looks broken may have been pruned since the state file was read.
+			err = cmp.Or(m.checkStateStill(ctx, state), err)
 		}
-		if state = view.state; !errors.Is(err, filesystem.ErrChanged) {
+		if !errors.Is(err, filesystem.ErrChanged) {
 			break
 		}
 	}
@@ -154,7 +49,32 @@ func (m *Manager) latest(ctx context.Context) (saved Saved, state filesystem.Inf
 	return saved, state, nil
 }
 
-func (m *Manager) newestUsable(ctx context.Context, view folderView) (Saved, error) {
+// readThrough runs read so that a save that was killed after its commit looks
+// finished, as it does to Open.
+func (m *Manager) readThrough(ctx context.Context, read func(*filesystem.FS) error) error {
+	return transaction.ReadThrough(ctx, m.fsys, []string{m.dir}, read)
+}
+
+// checkStateStill returns ErrChanged if the state file is not the one seen, or is
+// about to be replaced. It looks for a commit first: one that ends after that has
+// replaced the file by the time it is looked at.
+func (m *Manager) checkStateStill(ctx context.Context, seen filesystem.Info) error {
+	var view *filesystem.FS
+	err := m.readThrough(ctx, func(fsys *filesystem.FS) error {
+		view = fsys
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	changed, err := m.stateChanged(ctx, view, seen)
+	if err == nil && changed {
+		return filesystem.ErrChanged
+	}
+	return err
+}
+
+func (m *Manager) newestUsable(ctx context.Context, fsys *filesystem.FS, view folderView) (Saved, error) {
 	var skipped []Skipped
 	if view.damaged != nil {
 		skipped = append(skipped, Skipped{m.stateURI(), view.damaged})
@@ -165,7 +85,7 @@ func (m *Manager) newestUsable(ctx context.Context, view folderView) (Saved, err
 		err := errUnfinished
 		if !it.Unlisted || it.Group.Complete() {
 			everSaved = true
-			saved.URI, err = m.locateSaved(ctx, it)
+			saved.URI, err = m.locateSaved(ctx, fsys, it)
 		}
 		if err == nil && !it.Unlisted {
 			skipped = append(m.unfinishedAfter(it, unlisted), skipped...)
@@ -197,10 +117,10 @@ func (m *Manager) unfinishedAfter(latest history.Item, unlisted []history.Item) 
 }
 
 // locateSaved returns where a recorded checkpoint is, and whether it is complete.
-func (m *Manager) locateSaved(ctx context.Context, it history.Item) (uri string, err error) {
+func (m *Manager) locateSaved(ctx context.Context, fsys *filesystem.FS, it history.Item) (uri string, err error) {
 	if it.Group.Complete() {
 		uri = m.describe(it).URI
-		return uri, checkSaved(ctx, m.fsys, uri)
+		return uri, checkSaved(ctx, fsys, uri)
 	}
 	for _, place := range statefile.Places(it.Path) {
 		at := place.Path
@@ -209,7 +129,7 @@ func (m *Manager) locateSaved(ctx context.Context, it history.Item) (uri string,
 		} else if it.Group != nil || schemeOf(at) != schemeOf(m.dir) {
 			break // as in Open, what is beside the state file wins, and the scheme stays
 		}
-		failure := checkSaved(ctx, m.fsys, at)
+		failure := checkSaved(ctx, fsys, at)
 		if !missed(failure) {
 			return at, failure
 		}
@@ -268,7 +188,7 @@ func (m *Manager) Wait(ctx context.Context, after *Saved) (Saved, error) {
 			if !settled {
 				break
 			}
-			if changed, err = m.stateChanged(ctx, state); err != nil {
+			if changed, err = m.stateChanged(ctx, m.fsys, state); err != nil {
 				return Saved{}, err
 			}
 		}

@@ -41,7 +41,10 @@ func (m *Manager) Prune(ctx context.Context, opts *PruneOptions) (*PruneReport, 
 	case m.opts.Keep == 0:
 		err = invalidf("say how many checkpoints to keep: at least 1")
 	case o.DryRun:
-		plan, err = m.planPrune(ctx, m.fsys, o)
+		err = m.readThrough(ctx, func(fsys *filesystem.FS) (err error) {
+			plan, err = m.planPrune(ctx, fsys, o)
+			return err
+		})
 	default:
 		err = m.change(ctx, func(p *publisher) (err error) {
 			if plan, err = m.planPrune(p.ctx, p.fsys, o); err != nil {
