@@ -287,6 +287,20 @@ func TestReadingBackwardsFetchesTheLastBlockTwiceAtMost(t *testing.T) {
 	f.wantFetches(t, 2)
 }
 
+func TestCompleteNeedsEveryByte(t *testing.T) {
+	f := newRemote(250, 0)
+	r := f.open(t, newBlocks(100, 10), "a")
+	for _, off := range []int{240, 100, 0, 200} { // the first fetches only part of its block
+		if r.Complete() {
+			t.Errorf("complete before the read at %d", off)
+		}
+		f.check(t, r, off, 1)
+	}
+	if !r.Complete() {
+		t.Error("not complete after every block was read")
+	}
+}
+
 func TestNegativeOffsetIsInvalid(t *testing.T) {
 	r := newRemote(10, 0).open(t, cache.NewBlocks(nil), "a")
 	if _, err := r.ReadAt(t.Context(), make([]byte, 1), -1); !errors.Is(err, fs.ErrInvalid) {

@@ -108,7 +108,13 @@ func (p *Plugin) httpClient(ctx context.Context, cfg *config) (*http.Client, err
 		return nil, fmt.Errorf("%w (%w): run `gcloud auth application-default login`, set GOOGLE_APPLICATION_CREDENTIALS"+
 			" to a credentials file, or for a public bucket set TFFS_GCS_ANONYMOUS=true", ErrNoCredentials, err)
 	}
-	return httptransport.NewClient(&httptransport.Options{Credentials: creds, BaseRoundTripper: p.transport, DisableTelemetry: true})
+	creds = new(*creds) // the library changes them, and the caller may share theirs
+	opts := &httptransport.Options{Credentials: creds, BaseRoundTripper: p.transport, DisableTelemetry: true}
+	if cfg.BillingProject != "" {
+		// Otherwise the credentials' own quota project replaces it on downloads.
+		opts.Headers = http.Header{"X-Goog-User-Project": {cfg.BillingProject}}
+	}
+	return httptransport.NewClient(opts)
 }
 
 // defaultCredentials finds Application Default Credentials. It picks the source

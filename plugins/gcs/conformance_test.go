@@ -20,7 +20,7 @@ func TestConformance(t *testing.T) {
 		"caches on": {gcstest.Options{}, gcs.Options{StatMaxAge: time.Hour, PartSize: mib}},
 		"caches off": {
 			gcstest.Options{NoMove: true, PageSize: 7, RaggedPages: true, FullRangeOK: true},
-			gcs.Options{StatMaxAge: gcs.Off, BlockCacheBytes: gcs.Off},
+			gcs.Options{StatMaxAge: gcs.Off, BlockSize: gcs.Off},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

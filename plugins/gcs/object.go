@@ -16,7 +16,11 @@ import (
 	"github.com/tffs/tffs/filesystem"
 )
 
-const maxNameLength = 1024
+// Limits of the service.
+const (
+	maxNameLength = 1024
+	maxObjectSize = 5 << 40
+)
 
 type objectKey struct{ bucket, name string }
 

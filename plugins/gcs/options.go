@@ -10,7 +10,7 @@ import (
 	"cloud.google.com/go/storage"
 )
 
-// Off, in a numeric field of [Options], asks for what 0 means in the field's
+// Off asks, in a numeric field of [Options], for what 0 means in the field's
 // environment variable: no cache, no retries, no limit. A field left at zero
 // takes the variable's value, or else the default.
 const Off = -1
@@ -39,10 +39,11 @@ type Options struct {
 	Client *storage.Client
 
 	// BlockSize is the unit of the block cache, in bytes
-	// (GCS_READ_CACHE_BLOCK_SIZE_MB, 1 MiB).
+	// (GCS_READ_CACHE_BLOCK_SIZE_MB, 1 MiB). With Off every read is a request.
 	BlockSize int64
 	// BlockCacheBytes is the block cache's budget (GCS_READ_CACHE_MAX_SIZE_MB,
-	// 64 MiB or two blocks if that is more). Off turns the cache off.
+	// 64 MiB or two blocks if that is more). With Off nothing is shared, and
+	// each open file buffers one block.
 	BlockCacheBytes int64
 	// BlockMaxStaleness is how long a block is kept
 	// (GCS_READ_CACHE_MAX_STALENESS, for ever). Blocks belong to one
@@ -59,7 +60,7 @@ type Options struct {
 	// UploadMemory.
 	PartSize int64
 	// UploadMemory bounds the buffers of all writers together
-	// (TFFS_GCS_UPLOAD_MEMORY, 88 MiB).
+	// (TFFS_GCS_UPLOAD_MEMORY, 88 MiB or four parts if that is more).
 	UploadMemory int64
 	// NoCompose sends a large file as one resumable stream, not as parallel
 	// parts (TFFS_GCS_NO_COMPOSE).

@@ -139,7 +139,7 @@ func (p *Plugin) Capabilities() filesystem.Capabilities {
 		Conditions:     true,
 		UniqueVersions: true,
 		Layout:         filesystem.Flat,
-		Concurrency:    min(c.MaxRequests, 32),
+		Concurrency:    min(c.MaxRequests, 64),
 		PieceSize:      16 * mib,
 		Gap:            mib,
 		WriteInterval:  c.writeInterval(),
@@ -178,7 +178,7 @@ func (p *Plugin) Configure(values map[string]string) error {
 	if cfg.MaxRequests == old.MaxRequests {
 		next.slots = old.slots
 	}
-	if cfg.Endpoint == old.Endpoint && cfg.Anonymous == old.Anonymous {
+	if cfg.Endpoint == old.Endpoint && cfg.Anonymous == old.Anonymous && cfg.BillingProject == old.BillingProject {
 		next.clients = old.clients
 	}
 	p.state.Store(next)

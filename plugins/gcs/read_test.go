@@ -189,6 +189,24 @@ func TestRepeatedReadsCostNothing(t *testing.T) {
 	})
 }
 
+func TestZeroSizesMeanWhatTheyDoInTensorFlow(t *testing.T) {
+	for variable, reads := range map[string]int{"GCS_READ_CACHE_MAX_SIZE_MB": 2, "GCS_READ_CACHE_BLOCK_SIZE_MB": 6} {
+		simulate(t, gcstest.Options{}, gcs.Options{Getenv: environment(variable, "0")}, func(b *bed) {
+			b.srv.Put(bucket, "a", three)
+			for range 2 {
+				f := b.open("a", &filesystem.OpenOptions{Prefetch: -1})
+				for off := range int64(3) {
+					_, err := f.ReadAt(b.Context(), make([]byte, 1), off)
+					b.must(err)
+				}
+			}
+			if got := b.srv.Count(gcstest.KindRead); got != reads {
+				b.Errorf("%s=0: %d requests for bytes, want %d", variable, got, reads)
+			}
+		})
+	}
+}
+
 func TestTailingFetchesAboutWhatWasAdded(t *testing.T) {
 	simulate(t, gcstest.Options{}, gcs.Options{}, func(b *bed) {
 		const step, polls = 2 * kib, 15

@@ -60,7 +60,7 @@ func (o *Options) settings() []setting {
 			textField(&o.BillingProject, parseProject)},
 		{"block_size", "GCS_READ_CACHE_BLOCK_SIZE_MB", "1", "unit of the block cache; 0 turns it off",
 			sizeField(&o.BlockSize, mib, 0)},
-		{"block_cache_size", "GCS_READ_CACHE_MAX_SIZE_MB", "64", "budget of the block cache; 0 turns it off",
+		{"block_cache_size", "GCS_READ_CACHE_MAX_SIZE_MB", "64", "budget of the block cache; with 0 each open file buffers one block",
 			sizeField(&o.BlockCacheBytes, mib, 0)},
 		{"block_max_staleness", "GCS_READ_CACHE_MAX_STALENESS", "0", "how long a block is kept; 0 is for ever",
 			durationField(&o.BlockMaxStaleness, 0)},

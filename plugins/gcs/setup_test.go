@@ -139,6 +139,20 @@ func TestRequesterPays(t *testing.T) {
 	}
 }
 
+func TestBillingProjectOverridesTheQuotaProject(t *testing.T) {
+	b := connect(t, gcstest.New(t, &gcstest.Options{BillingProject: "payer"}), gcs.Options{
+		BillingProject: "payer",
+		Credentials: func(context.Context) (*auth.Credentials, error) {
+			return auth.NewCredentials(&auth.CredentialsOptions{
+				TokenProvider:          tokenFunc(func() (string, error) { return "secret", nil }),
+				QuotaProjectIDProvider: auth.CredentialsPropertyFunc(func(context.Context) (string, error) { return "other", nil }),
+			}), nil
+		},
+	})
+	b.write("a", one)
+	b.wantRead("a", one)
+}
+
 func TestFilesWorkWithoutTheRightToList(t *testing.T) {
 	simulate(t, gcstest.Options{Deny: gcstest.PermList}, gcs.Options{PartSize: 256 * kib}, func(b *bed) {
 		for _, data := range [][]byte{one, random(600 * kib)} {

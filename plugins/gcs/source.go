@@ -25,8 +25,9 @@ type source struct {
 	key    objectKey
 	object *object
 	head   head
-	blocks *cache.Reader
-	cached bool // it was opened because the block cache holds all of it
+	store  *cache.Blocks
+	blocks *cache.Reader // of store
+	cached bool          // it was opened because the block cache holds all of it
 	audit  audit
 }
 
@@ -144,8 +145,12 @@ func (s *session) prefetch(ctx context.Context, key objectKey, off, n int64) (*o
 }
 
 func (s *session) newSource(key objectKey, o *object, h head) *source {
-	src := &source{s: s, key: key, object: o, head: h}
-	src.blocks = s.blocks.Open(cache.Source{Name: key.String(), Version: o.version(), Size: o.size, Fetch: src.fetch})
+	src := &source{s: s, key: key, object: o, head: h, store: s.blocks}
+	if s.BlockCacheBytes < s.BlockSize {
+		// With no shared cache each file buffers one block, as in TensorFlow.
+		src.store = cache.NewBlocks(&cache.BlocksOptions{BlockSize: s.BlockSize, MaxBytes: s.BlockSize})
+	}
+	src.blocks = src.store.Open(cache.Source{Name: key.String(), Version: o.version(), Size: o.size, Fetch: src.fetch})
 	return src
 }
 
@@ -200,7 +205,7 @@ func (src *source) fetch(ctx context.Context, p []byte, off int64) error {
 			return err
 		}
 		if int64(len(p)) < src.object.size {
-			src.s.blocks.Invalidate(src.key.String()) // any of the blocks may be the bad one
+			src.store.Invalidate(src.key.String()) // any of the blocks may be the bad one
 			return errDamaged
 		}
 		if err := retrier.again(ctx, errDamaged); err != nil {

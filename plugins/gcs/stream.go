@@ -3,7 +3,7 @@ package gcs
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"errors"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -41,7 +41,9 @@ type stream struct {
 	chunkSize int64   // taken from the budget's room for chunks
 	retrier   retrier // used by the library's goroutine
 
-	committing, doubt atomic.Bool
+	accepted   atomic.Bool // the service has taken a chunk
+	committing atomic.Bool // the last chunk may be on its way
+	doubt      atomic.Bool // and may have been stored without our hearing of it
 }
 
 func (st *stream) write(data *buffer) error {
@@ -98,7 +100,10 @@ func (st *stream) begin() {
 	st.out = target.NewWriter(st.attempt.ctx)
 	st.out.ContentType = cmp.Or(st.opts.ContentType, defaultContentType)
 	st.out.Metadata = st.marks.marked(nil, base, nil)
-	st.out.ProgressFunc = func(int64) { st.retrier.progress() }
+	st.out.ProgressFunc = func(int64) {
+		st.accepted.Store(true)
+		st.retrier.progress()
+	}
 	st.out.ChunkSize = int(chunkSize)
 	st.out.ChunkTransferTimeout = chunkTimeout
 	st.out.ChunkRetryDeadline = s.RetryTimeout + chunkTimeout
@@ -151,13 +156,13 @@ func (st *stream) investigate(failure error) (*object, error) {
 
 // explain puts a failure of the session in the caller's terms.
 func (st *stream) explain(err error) error {
-	switch status(err) {
-	case http.StatusPreconditionFailed:
+	switch code := status(err); {
+	case code == http.StatusPreconditionFailed:
 		return preconditionFailed(st.opts.If)
-	case http.StatusNotFound, http.StatusGone:
-		return fmt.Errorf("bucket %s does not exist, or the service has dropped the upload: %w", st.key.bucket, err)
+	case code == http.StatusGone, code == http.StatusNotFound && st.accepted.Load():
+		return errors.New("the service has dropped the resumable upload; write the file again")
 	}
-	return err
+	return missingBucket(st.key, err)
 }
 
 // abort ends the session's requests. The service forgets its bytes within a week.

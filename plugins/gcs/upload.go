@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"io/fs"
 	"math"
 	"sync"
 
@@ -160,7 +162,9 @@ func (u *upload) dispatch() {
 		u.startProbe()
 	}
 	u.dispatched++
-	u.sent += data.size
+	if u.sent += data.size; u.sent > maxObjectSize {
+		u.fail(&taskError{fmt.Errorf("%w: an object holds at most 5 TiB", fs.ErrInvalid)})
+	}
 	part, previous, done := u.tree.add(data.size, data.sum), u.previous, make(chan struct{})
 	u.previous = done
 	u.background(func() error {

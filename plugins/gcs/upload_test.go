@@ -151,6 +151,17 @@ func TestStreamWaitsForASlowWriterAndPublishesNothingOnAbort(t *testing.T) {
 	})
 }
 
+func TestDroppedStreamIsNotAMissingFile(t *testing.T) {
+	simulate(t, gcstest.Options{}, gcs.Options{PartSize: 256 * kib, NoCompose: true}, func(b *bed) {
+		b.srv.Inject(gcstest.At(2), gcstest.Status(http.StatusNotFound))
+		err := b.tryWrite("a", random(600*kib), filesystem.Condition{})
+		if err == nil || errors.Is(err, fs.ErrNotExist) || !strings.Contains(err.Error(), "write the file again") {
+			b.Errorf("the error is %v", err)
+		}
+		b.wantNames()
+	})
+}
+
 func TestWritersWaitForMemory(t *testing.T) {
 	simulate(t, gcstest.Options{}, gcs.Options{UploadMemory: 64 * kib}, func(b *bed) {
 		held := b.srv.InjectAll(gcstest.On(gcstest.KindUpload, ""), gcstest.PauseBefore())

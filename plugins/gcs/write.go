@@ -192,7 +192,7 @@ func (s *session) undo(key objectKey, late *object) {
 	defer cancel()
 	req := s.deleteRequest(key, s.handle(key).Generation(late.gen))
 	req.scratch, req.urgent = true, true
-	if _, err := req.do(ctx, s); err != nil {
+	if _, err := req.do(ctx, s); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		s.logger().WarnContext(ctx, "gcs could not undo a duplicate upload", "object", key.String(), "error", err)
 	}
 	s.plugin.changed(key, nil)
