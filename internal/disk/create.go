@@ -94,7 +94,7 @@ func (r *replacement) publish(e *entry) (*entry, error) {
 		e, err = r.succeed(e, old)
 	}
 	if err == nil {
-		err = translate(r.disk.fs.Rename(r.path, r.target))
+		err = r.disk.rename(r.path, r.target)
 	}
 	if err == nil {
 		r.path, r.made = "", nil

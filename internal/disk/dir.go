@@ -9,6 +9,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"time"
 
 	"github.com/spf13/afero"
 	"golang.org/x/sync/errgroup"
@@ -19,6 +20,8 @@ import (
 // raceAttempts bounds how often a step is repeated because somebody removed the
 // empty directory that it had just made or found.
 const raceAttempts = 16
+
+const unmakeTime = 5 * time.Second
 
 // Mkdir implements [filesystem.DirMaker].
 func (d *Disk) Mkdir(_ context.Context, u filesystem.URI, opts filesystem.MkdirOptions) error {
@@ -89,9 +92,15 @@ func (d *Disk) inDir(dir string, noSync bool, do func() error) (made []string, e
 }
 
 // unmake takes back the directories of a failed change, unless they are in use.
+// The change's context may have ended, but a stopped process may hold a lock for ever.
 func (d *Disk) unmake(made []string) {
+	if len(made) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), unmakeTime)
+	defer cancel()
 	for _, dir := range slices.Backward(made) {
-		if d.removeDir(context.Background(), dir, true) != nil {
+		if d.removeDir(ctx, dir, true) != nil {
 			return
 		}
 	}
@@ -118,7 +127,7 @@ func (d *Disk) Remove(ctx context.Context, u filesystem.URI, opts filesystem.Rem
 		if err != nil {
 			return err
 		}
-		return translate(d.fs.Remove(path))
+		return d.remove(path)
 	})
 }
 
@@ -140,7 +149,7 @@ func (d *Disk) removeDir(ctx context.Context, path string, noSync bool) error {
 				return err
 			}
 		}
-		return translate(d.fs.Remove(path))
+		return d.remove(path)
 	})
 }
 

@@ -106,3 +106,11 @@ func (d *Disk) open(path string, flag int, perm os.FileMode) (afero.File, error)
 	f, err := d.fs.OpenFile(path, flag, perm)
 	return f, translate(err)
 }
+
+func (d *Disk) rename(from, to string) error {
+	return translate(whileInUse(func() error { return d.fs.Rename(from, to) }))
+}
+
+func (d *Disk) remove(path string) error {
+	return translate(whileInUse(func() error { return d.fs.Remove(path) }))
+}

@@ -134,7 +134,7 @@ func (d *Disk) target(u filesystem.URI) (target, error) {
 		return target{}, err
 	case old != nil && old.mode.IsDir():
 		return target{}, filesystem.ErrIsDir
-	case old != nil && (old.isSpecial() || d.ownedByKernel(path)):
+	case old != nil && (old.isSpecial() || d.ownedByKernel(path, old)):
 		return target{path, old, true}, nil
 	case old != nil && !old.viaLink:
 		return target{path, old, false}, nil
@@ -145,7 +145,7 @@ func (d *Disk) target(u filesystem.URI) (target, error) {
 // followLinks also follows a link that leads nowhere yet, as open(2) does.
 func (d *Disk) followLinks(t target) (target, error) {
 	for range maxLinks {
-		if t.old != nil && d.ownedByKernel(t.path) {
+		if t.old != nil && d.ownedByKernel(t.path, t.old) {
 			t.inPlace = true
 			return t, nil
 		}
@@ -168,10 +168,14 @@ func (d *Disk) followLinks(t target) (target, error) {
 	return t, translate(syscall.ELOOP)
 }
 
-// ownedByKernel reports names such as /dev/fd/1. That one may lead to a plain
-// file, but replacing it would cut off the shell that redirected to it.
-func (d *Disk) ownedByKernel(path string) bool {
-	return d.native && (strings.HasPrefix(path, "/dev/fd/") || strings.HasPrefix(path, "/proc/") || strings.HasPrefix(path, "/sys/"))
+// ownedByKernel reports the kernel's settings, and names such as /dev/fd/1. That
+// one may lead to a plain file, but replacing it would cut off the shell that
+// redirected to it.
+func (d *Disk) ownedByKernel(path string, e *entry) bool {
+	if strings.HasPrefix(path, "/proc/") || strings.HasPrefix(path, "/sys/") {
+		return d.native && (e.noBlocks || strings.HasSuffix(parent(path), "/fd"))
+	}
+	return d.native && parent(path) == "/dev/fd"
 }
 
 // sameFile reports whether two paths, which a and b describe, are one file.

@@ -107,7 +107,7 @@ func (m *move) underLock() error {
 	if err != nil {
 		return err
 	}
-	return translate(m.disk.fs.Rename(m.from, m.to))
+	return m.disk.rename(m.from, m.to)
 }
 
 func (m *move) keepMode(old *entry) error {

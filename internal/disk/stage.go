@@ -125,7 +125,7 @@ func (s *stage) discard() (err error) {
 	}
 	_ = s.closeFile() // its bytes are not wanted
 	if s.path != "" {
-		if err = translate(s.disk.fs.Remove(s.path)); missing(err) {
+		if err = s.disk.remove(s.path); missing(err) {
 			err = nil
 		}
 	}

@@ -46,6 +46,9 @@ func lockDirectory(ctx context.Context, dir syscall.RawConn) (unlock func(), err
 	return func() { _ = flock(unix.LOCK_UN) }, err // closing unlocks too
 }
 
+// whileInUse has nothing to wait for, as an open file can be replaced or removed.
+func whileInUse(change func() error) error { return change() }
+
 func setBlocking(f syscall.RawConn) error {
 	return control(f, func(fd uintptr) error { return unix.SetNonblock(int(fd), false) })
 }

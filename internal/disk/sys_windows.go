@@ -20,6 +20,8 @@ const (
 	// deletePending is how long "access denied" may mean that the last holder's
 	// lock file is still being deleted.
 	deletePending = time.Second
+	// inUseTime is how long a change waits for others to close its file.
+	inUseTime = 2 * time.Second
 )
 
 func portable(errno syscall.Errno) syscall.Errno {
@@ -89,6 +91,19 @@ func lockDirectory(ctx context.Context, dir syscall.RawConn) (unlock func(), err
 		return err
 	})
 	return func() { _ = windows.CloseHandle(h) }, err
+}
+
+// whileInUse repeats a change that a reader or a virus scanner may be in the way of.
+func whileInUse(change func() error) (err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), inUseTime)
+	defer cancel()
+	_ = poll(ctx, func() error { // the last attempt's error says more than the timeout's
+		if err = change(); errors.Is(err, windows.ERROR_SHARING_VIOLATION) || errors.Is(err, windows.ERROR_ACCESS_DENIED) {
+			return errBusy
+		}
+		return nil
+	})
+	return err
 }
 
 func setBlocking(syscall.RawConn) error { return nil }

@@ -28,6 +28,6 @@
 // # Windows
 //
 // The lock is a hidden file that exists while it is held. A version has no device
-// or inode, directories are not flushed, Map reads the file, and a file that is
-// open cannot be replaced or removed.
+// or inode, directories are not flushed, Map reads the file, and a file that stays
+// open for two seconds cannot be replaced or removed.
 package local

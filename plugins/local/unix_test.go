@@ -213,6 +213,11 @@ func TestARedirectionIsWrittenInPlace(t *testing.T) {
 	must(t, errOf(fsys.WriteFile(ctx, "stdout", []byte("new"), nil)))
 	must(t, errOf(io.WriteString(out, " after")))
 	wantText(t, "log", "before new after")
+
+	if runtime.GOOS == "linux" { // an ordinary file is replaced, even by way of /proc
+		must(t, errOf(fsys.WriteFile(ctx, "/proc/self/cwd/log", []byte("new"), nil)))
+		wantText(t, "log", "new")
+	}
 }
 
 func TestPipesDoNotHang(t *testing.T) {
