@@ -18,7 +18,8 @@ type conversion struct {
 	report ConvertReport
 	roles  map[string]Role
 	// graph is the object graph to write, or nil.
-	graph *objectgraph.Graph
+	graph       *objectgraph.Graph
+	graphEdited bool
 }
 
 func planConversion(ctx context.Context, src *Reader, format Format, opts ConvertOptions) (c *conversion, err error) {
@@ -109,6 +110,7 @@ func (c *conversion) pruneGraph() error {
 		return nil
 	}
 	before := c.graph.Roles()
+	c.graphEdited = true
 	if err := c.graph.Prune(kept, dropped, c.opts.StripOptimizer); err != nil {
 		return invalidf("%w", err)
 	}
@@ -141,6 +143,7 @@ func (c *conversion) rename() error {
 
 func (c *conversion) renameObjects(rules renamer) error {
 	known := c.graph.Roles()
+	c.graphEdited = true
 	renaming, err := c.graph.Rename(rules.object)
 	if err != nil {
 		return invalidf("%w", err)
@@ -197,6 +200,7 @@ func (c *conversion) buildGraph() {
 	}
 	if !c.src.Has(objectgraph.Key) {
 		c.graph, _ = objectgraph.FromKeys(keys) // the note below covers a failure
+		c.graphEdited = true
 	}
 	if c.graph == nil {
 		c.notef("there is no object graph, so tf.train.Checkpoint will restore nothing from this")

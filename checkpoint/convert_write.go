@@ -98,7 +98,7 @@ func (v *converter) writeAll(ctx context.Context, w *Writer, plan []Spec) error 
 		if err := v.writeAll(ctx, w, plan[:at]); err != nil {
 			return err
 		}
-		if err := w.Add(objectgraph.Key, tensor.Scalar(string(v.graph.Encode()))); err != nil {
+		if err := v.writeGraph(ctx, w); err != nil {
 			return err
 		}
 	}
@@ -112,6 +112,19 @@ func (v *converter) writeAll(ctx context.Context, w *Writer, plan []Spec) error 
 		}
 		return w.Add(t.Name, whole)
 	})
+}
+
+// writeGraph keeps the stored bytes where it can, as not every program that
+// writes a graph orders its fields as we do.
+func (v *converter) writeGraph(ctx context.Context, w *Writer) error {
+	if v.graphEdited {
+		return w.Add(objectgraph.Key, tensor.Scalar(string(v.graph.Encode())))
+	}
+	stored, err := v.src.Read(ctx, objectgraph.Key, nil)
+	if err != nil {
+		return err
+	}
+	return w.Add(objectgraph.Key, stored)
 }
 
 func writeChunk(w *Writer, t *ConvertedTensor, c Chunk) error {

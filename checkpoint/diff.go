@@ -94,24 +94,27 @@ func pairTensors(ctx context.Context, a, b *Reader, o DiffOptions) ([]Difference
 		return nil, err
 	}
 	var sides [2]map[string]string
-	picked := map[string]bool{} // a tensor may go by its role in only one side
+	// A pattern may match a tensor's role in only one side, and then counts for both.
+	picked, excluded := map[string]bool{}, map[string]bool{}
 	for i, r := range []*Reader{a, b} {
-		if sides[i], err = storedNames(ctx, r, o.RealNames); err != nil {
-			return nil, err
+		var roles map[string]Role
+		if o.RealNames || !picker.empty() {
+			if roles, err = r.Roles(ctx); err != nil {
+				return nil, err
+			}
 		}
-		names, err := picker.pick(ctx, r)
-		if err != nil {
+		if sides[i], err = storedNames(r, roles, o.RealNames); err != nil {
 			return nil, err
 		}
 		for name, stored := range sides[i] {
-			if _, ok := slices.BinarySearch(names, stored); ok {
-				picked[name] = true
-			}
+			picked[name] = picker.includes(stored, roles[stored]) || picked[name]
+			excluded[name] = picker.excludes(stored, roles[stored]) || excluded[name]
 		}
 	}
-	if o.RealNames || len(o.Select.Exclude) > 0 || !a.Has(objectgraph.Key) || !b.Has(objectgraph.Key) {
-		delete(picked, objectgraph.Key)
+	if o.RealNames || !picker.empty() || !a.Has(objectgraph.Key) || !b.Has(objectgraph.Key) {
+		excluded[objectgraph.Key] = true
 	}
+	maps.DeleteFunc(picked, func(name string, included bool) bool { return !included || excluded[name] })
 	var pairs []Difference
 	for _, name := range slices.Sorted(maps.Keys(picked)) {
 		d := Difference{Name: name}
@@ -131,17 +134,13 @@ func pairTensors(ctx context.Context, a, b *Reader, o DiffOptions) ([]Difference
 }
 
 // storedNames maps the name that each tensor goes by to the one it is stored under.
-func storedNames(ctx context.Context, r *Reader, realNames bool) (map[string]string, error) {
-	var roles map[string]Role
-	if realNames {
-		var err error
-		if roles, err = r.Roles(ctx); err != nil {
-			return nil, err
-		}
-	}
+func storedNames(r *Reader, roles map[string]Role, realNames bool) (map[string]string, error) {
 	names := make(map[string]string, len(r.records))
 	for _, rec := range r.records {
-		name := cmp.Or(roles[rec.name].Name, rec.name)
+		name := rec.name
+		if realNames {
+			name = roles[name].Name
+		}
 		if other, taken := names[name]; taken {
 			return nil, invalidf("%q and %q in %s have the same real name", other, rec.name, r.uri)
 		}

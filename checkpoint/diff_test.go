@@ -91,3 +91,16 @@ func TestResolveTakesEveryNameThatPeopleSee(t *testing.T) {
 	_, err := r.Resolve(t.Context(), "moving_mean")
 	s.fails(err, fs.ErrNotExist, "similar names")
 }
+
+func TestDiffExcludesOnBothSidesWhatOneSideNames(t *testing.T) {
+	s := newStore(t)
+	src := fixture.Get(t, "keras-adam").Path()
+	half := s.convert(src, "mem://d/m.safetensors", checkpoint.ConvertOptions{StripOptimizer: true, Cast: tensor.BFloat16}).URI
+	report, err := checkpoint.Diff(t.Context(), s.open(src), s.open(half), &checkpoint.DiffOptions{
+		Select: checkpoint.Selection{Exclude: []string{"adam", "classifier/norm"}}, Relative: 1.0 / 256,
+	})
+	s.check(err)
+	if report.Same != 4 || len(report.Differences) > 0 {
+		t.Errorf("got %+v", report)
+	}
+}

@@ -30,9 +30,17 @@ func (r *Reader) Select(ctx context.Context, s Selection) ([]string, error) {
 	if err != nil {
 		return nil, nameError("select", r.uri, err)
 	}
-	names, err := picker.pick(ctx, r)
-	if err != nil {
-		return nil, err
+	var roles map[string]Role
+	if !picker.empty() {
+		if roles, err = r.Roles(ctx); err != nil {
+			return nil, err
+		}
+	}
+	names := make([]string, 0, len(r.records))
+	for _, rec := range r.records {
+		if role := roles[rec.name]; picker.includes(rec.name, role) && !picker.excludes(rec.name, role) {
+			names = append(names, rec.name)
+		}
 	}
 	return names, nameError("select", r.uri, picker.checkIncludesUsed())
 }
@@ -97,22 +105,7 @@ func compilePatterns(texts []string) ([]namePattern, error) {
 	return patterns, nil
 }
 
-func (p *picker) pick(ctx context.Context, r *Reader) ([]string, error) {
-	var roles map[string]Role
-	if len(p.include)+len(p.exclude) > 0 {
-		var err error
-		if roles, err = r.Roles(ctx); err != nil {
-			return nil, err
-		}
-	}
-	names := make([]string, 0, len(r.records))
-	for _, rec := range r.records {
-		if role := roles[rec.name]; p.includes(rec.name, role) && !p.excludes(rec.name, role) {
-			names = append(names, rec.name)
-		}
-	}
-	return names, nil
-}
+func (p *picker) empty() bool { return len(p.include)+len(p.exclude) == 0 }
 
 func (p *picker) includes(name string, role Role) bool {
 	return len(p.include) == 0 || matchAny(p.include, name, role)

@@ -107,7 +107,16 @@ func waitForCheckpoint(ctx context.Context, m *checkpoint.Manager, dir string, f
 	}
 	latest, err := m.Wait(ctx, after)
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		err = fmt.Errorf("wait %s: no new checkpoint within %v: %w", dir, flags.timeout, fs.ErrNotExist)
+		err = &fs.PathError{Op: "wait", Path: dir, Err: timeoutError(flags.timeout)}
 	}
 	return latest, err
 }
+
+// A timeoutError is a wait that ended with nothing found.
+type timeoutError time.Duration
+
+func (e timeoutError) Error() string {
+	return fmt.Sprint("no new checkpoint within ", time.Duration(e))
+}
+
+func (timeoutError) Is(target error) bool { return target == fs.ErrNotExist }

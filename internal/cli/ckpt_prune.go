@@ -52,9 +52,9 @@ func (a *app) ckptPrune(ctx context.Context, dir string, policy checkpoint.Manag
 	if err != nil {
 		return err
 	}
-	verb := "removed"
+	verb, spared := "removed", "kept"
 	if opts.DryRun {
-		verb = "would remove"
+		verb, spared = "would remove", "would keep"
 	}
 	list := func(action, words string, checkpoints []checkpoint.Saved) {
 		for _, s := range checkpoints {
@@ -67,7 +67,7 @@ func (a *app) ckptPrune(ctx context.Context, dir string, policy checkpoint.Manag
 	}
 	list("remove", verb, report.Removed)
 	list("unlisted", "unlisted", report.Unlisted)
-	list("keep", "kept", report.Kept)
+	list("keep", spared, report.Kept)
 	a.notef("%s %s: %s, %s", verb, count(int64(len(report.Removed)), "checkpoint"), count(int64(len(report.Files)), "file"), byteSize(report.Bytes))
 	if len(report.Unlisted) > 0 && !opts.Unlisted {
 		a.notef("the state file does not list %s; --unlisted prunes those too", count(int64(len(report.Unlisted)), "checkpoint"))

@@ -5,6 +5,9 @@ import (
 	"unicode/utf8"
 )
 
+// maxColumnWidth keeps one very long name from padding every row.
+const maxColumnWidth = 128
+
 // A column of a table. One that is empty in every row is left out.
 type column struct {
 	title string
@@ -20,14 +23,14 @@ func (o *output) table(columns []column, rows [][]string) {
 			row[i] = escape(row[i])
 			if row[i] != "" {
 				titles[i] = columns[i].title
-				widths[i] = max(widths[i], len(titles[i]), utf8.RuneCountInString(row[i]))
+				widths[i] = max(widths[i], len(titles[i]), min(utf8.RuneCountInString(row[i]), maxColumnWidth))
 			}
 		}
 	}
 	for _, row := range append([][]string{titles}, rows...) {
 		var line strings.Builder
 		for i, cell := range row {
-			if padding := strings.Repeat(" ", widths[i]-utf8.RuneCountInString(cell)); columns[i].right && widths[i] > 0 {
+			if padding := strings.Repeat(" ", max(0, widths[i]-utf8.RuneCountInString(cell))); columns[i].right && widths[i] > 0 {
 				line.WriteString(padding + cell + "  ")
 			} else if widths[i] > 0 {
 				line.WriteString(cell + padding + "  ")
