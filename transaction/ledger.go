@@ -63,7 +63,7 @@ func putCount(e record.Entry) int {
 }
 
 func (l *ledger) index(name string, isNew bool, puts int) {
-	for dir := name[:strings.LastIndexByte(name, '/')+1]; ; dir = parentOf(dir) {
+	for dir := dirOf(name); ; dir = parentOf(dir) {
 		if isNew {
 			l.below[dir] = append(l.below[dir], name)
 		}
@@ -97,7 +97,7 @@ func (l *ledger) removesDir(dir string) bool {
 
 // belowFile reports whether a file is put where name needs a directory.
 func (l *ledger) belowFile(name string) bool {
-	for dir := name[:strings.LastIndexByte(name, '/')+1]; dir != ""; dir = parentOf(dir) {
+	for dir := dirOf(name); dir != ""; dir = parentOf(dir) {
 		if l.entries[strings.TrimSuffix(dir, "/")].Op == record.Put {
 			return true
 		}

@@ -103,8 +103,8 @@ func lookUp[T any](ctx context.Context, o *overlay, u filesystem.URI, get func(u
 		if unlessMissing(err) != nil {
 			return found[T]{}, err
 		}
-		if now, _, _ := o.layer.redirect(ctx, name); now.Staged != nil && now.Staged != e.Staged {
-			return lookUp(ctx, o, u, get) // staged anew meanwhile
+		if now, _, _ := o.layer.redirect(ctx, name); now.Staged != e.Staged {
+			return lookUp(ctx, o, u, get) // changed again meanwhile
 		}
 		if err := o.layer.lost(); err != nil {
 			return found[T]{}, err

@@ -62,7 +62,7 @@ func (j *recovery) run(ctx context.Context) error {
 		return err
 	}
 	if j.head = s.head; s.plan != nil && !j.opts.DryRun {
-		if err := j.root.finish(ctx, s.head, s.plan); err != nil {
+		if err := j.root.finish(ctx, s.plan); err != nil {
 			return err
 		}
 	}
@@ -75,7 +75,7 @@ func (j *recovery) run(ctx context.Context) error {
 		if j.opts.DryRun || !j.isOld(info.ModTime) {
 			return nil
 		}
-		return j.root.remove(ctx, record.ControlDir+"/"+info.Name)
+		return j.root.remove(ctx, record.ControlDir+"/"+info.Name, info.Version)
 	})
 }
 

@@ -35,10 +35,9 @@ func newRoot(fsys *filesystem.FS, uri string) (*root, error) {
 	r := &root{fsys: fsys, caps: caps}
 	r.plugin, _ = fsys.Plugin(u.Scheme)
 	if u.Scheme == "" {
-		if u.Path, err = filepath.Abs(u.Path); err != nil {
+		if u.Path, err = absolute(u); err != nil {
 			return nil, err
 		}
-		u.Path = filepath.ToSlash(u.Path)
 	}
 	r.uri, r.key = u.String(), asDir(r.keyOf(u))
 	return r, nil
@@ -75,8 +74,6 @@ func asDir(name string) string {
 	return name + "/"
 }
 
-func isLocal(u filesystem.URI) bool { return u.Scheme == "" || u.Scheme == "file" }
-
 // keyOf spells u so that two names of one place on the root's storage are equal.
 func (r *root) keyOf(u filesystem.URI) string {
 	switch {
@@ -85,14 +82,8 @@ func (r *root) keyOf(u filesystem.URI) string {
 	case !isLocal(u):
 		return path.Clean("/" + u.Host + "/" + u.Path)
 	}
-	name := u.Path
-	if u.Scheme != "" && filepath.VolumeName(u.Key()) != "" {
-		name = u.Key() // file:///C:/x
-	}
-	if abs, err := filepath.Abs(name); err == nil {
-		name = abs
-	}
-	return filepath.ToSlash(name)
+	name, _ := absolute(u) // without a working directory no relative path is inside
+	return name
 }
 
 // nameOf returns the name of u, which is empty for the root itself, or false if
@@ -115,18 +106,6 @@ func cutDir(key, dir string) (string, bool) {
 	return strings.CutPrefix(key, dir)
 }
 
-// realDir resolves the links in as much of a local directory's path as exists.
-func realDir(dir string) string {
-	if resolved, err := filepath.EvalSymlinks(dir); err == nil {
-		return asDir(filepath.ToSlash(resolved))
-	}
-	parent, base := path.Split(strings.TrimSuffix(dir, "/"))
-	if parent == "" {
-		return dir
-	}
-	return realDir(parent) + base + "/"
-}
-
 // checkName refuses a name that a plan may not hold on this storage.
 func (r *root) checkName(name string) error {
 	if err := record.CheckPath(name); err != nil {
@@ -147,10 +126,11 @@ func inFolder(id record.ID, object string) string {
 	return record.ControlDir + "/" + string(id) + "/" + object
 }
 
+// dirOf returns name if that is a directory's, and otherwise the directory that holds it.
+func dirOf(name string) string { return name[:strings.LastIndexByte(name, '/')+1] }
+
 // parentOf returns the directory that holds name.
-func parentOf(name string) string {
-	return name[:strings.LastIndexByte(strings.TrimSuffix(name, "/"), '/')+1]
-}
+func parentOf(name string) string { return dirOf(strings.TrimSuffix(name, "/")) }
 
 // each runs do on every item, as many at once as keep the storage busy, and stops
 // starting more after an error.

@@ -18,13 +18,13 @@ import (
 func (r *root) settle(ctx context.Context) (head, error) {
 	h, plan, err := r.readPending(ctx)
 	if err == nil && plan != nil {
-		err = r.finish(ctx, h, plan)
+		err = r.finish(ctx, plan)
 	}
 	return h, err
 }
 
 // readPending returns HEAD, and its plan if that may not be wholly published.
-func (r *root) readPending(ctx context.Context) (head, *record.Plan, error) {
+func (r *root) readPending(ctx context.Context) (head, *storedPlan, error) {
 	h, err := r.readHead(ctx)
 	if err != nil {
 		return head{}, nil, err
@@ -35,13 +35,13 @@ func (r *root) readPending(ctx context.Context) (head, *record.Plan, error) {
 
 // finish publishes a plan found on the storage. Its author may be running too, or
 // may have died before making HEAD durable.
-func (r *root) finish(ctx context.Context, h head, plan *record.Plan) error {
-	err := r.checkLinks(ctx, plan)
+func (r *root) finish(ctx context.Context, plan *storedPlan) error {
+	err := r.checkLinks(ctx, plan.Plan)
 	if err == nil {
 		err = r.syncDirs(ctx, record.ControlDir)
 	}
 	if err == nil {
-		err = r.publish(ctx, h.Plan, plan)
+		err = r.publish(ctx, plan)
 	}
 	if err != nil {
 		return fmt.Errorf("transaction %s has committed, but %w", plan.ID, stuck(err))
@@ -53,34 +53,10 @@ func stuck(err error) error {
 	return fmt.Errorf("publishing stopped: %w; once the cause is mended, tffs tx recover or the next transaction on the root finishes it", err)
 }
 
-// checkLinks refuses a plan that a symbolic link would lead out of the root.
-func (r *root) checkLinks(ctx context.Context, plan *record.Plan) error {
-	if !r.isTree() {
-		return nil
-	}
-	names := []string{inFolder(plan.ID, "")}
-	var files []string
-	for _, e := range plan.Entries {
-		if e.Op != record.Read {
-			names = append(names, e.Path)
-		}
-		if e.Staged != nil {
-			files = append(files, e.Path, inFolder(plan.ID, e.Staged.Name))
-		}
-	}
-	return each(ctx, r, append(dirsAbove(names), files...), func(name string) error {
-		info, err := r.stat(ctx, name)
-		if info.IsLink {
-			return fmt.Errorf("%s: %w", info.URI, errLink)
-		}
-		return err
-	})
-}
-
 // publish carries out a committed plan and then removes it. Every change of a
 // file is conditional on versions that never return, so any number of processes
 // may do this at any time.
-func (r *root) publish(ctx context.Context, name string, plan *record.Plan) error {
+func (r *root) publish(ctx context.Context, plan *storedPlan) error {
 	ranks := map[filesystem.Rank][]record.Entry{}
 	var dirs []record.Entry
 	for _, e := range plan.Entries {
@@ -99,22 +75,21 @@ func (r *root) publish(ctx context.Context, name string, plan *record.Plan) erro
 	if err := r.publishDirs(ctx, dirs); err != nil {
 		return err
 	}
-	return r.remove(ctx, inFolder(plan.ID, name))
+	return r.remove(ctx, inFolder(plan.ID, plan.name), plan.version)
 }
 
 func (r *root) publishRank(ctx context.Context, id record.ID, entries []record.Entry) error {
 	var mu sync.Mutex
-	var spent []string
+	var spent []*record.Staged
 	err := each(ctx, r, entries, func(e record.Entry) error {
 		if e.Op == record.Delete {
-			return r.publishDelete(ctx, e)
+			return r.remove(ctx, e.Path, e.Noted)
 		}
-		staged := inFolder(id, e.Staged.Name)
-		gone, err := r.publishPut(ctx, staged, e)
+		gone, err := r.publishPut(ctx, inFolder(id, e.Staged.Name), e)
 		if !gone {
 			mu.Lock()
 			defer mu.Unlock()
-			spent = append(spent, staged)
+			spent = append(spent, e.Staged)
 		}
 		return err
 	})
@@ -123,44 +98,28 @@ func (r *root) publishRank(ctx context.Context, id record.ID, entries []record.E
 	}
 	// The targets must be durable before their staged files go. These must be gone
 	// before the next rank, or a paused settler could publish one after it.
-	if err := r.syncDirs(ctx, append(dirsAbove(pathsOf(entries)), "")...); err != nil {
+	if err := r.syncDirs(ctx, append(dirsAbove(changedPaths(entries)), "")...); err != nil {
 		return err
 	}
-	if err := each(ctx, r, spent, func(name string) error { return r.remove(ctx, name) }); err != nil {
+	if err := each(ctx, r, spent, func(s *record.Staged) error { return r.remove(ctx, inFolder(id, s.Name), s.Version) }); err != nil {
 		return err
 	}
 	return r.syncDirs(ctx, inFolder(id, ""))
 }
 
-func pathsOf(entries []record.Entry) []string {
-	paths := make([]string, len(entries))
-	for i, e := range entries {
-		paths[i] = e.Path
-	}
-	return paths
-}
-
-func (r *root) publishDelete(ctx context.Context, e record.Entry) error {
-	err := r.fsys.Remove(ctx, r.at(e.Path), &filesystem.RemoveOptions{If: at(e.Noted), FileOnly: true, NoSync: true})
-	if errors.Is(err, filesystem.ErrPrecondition) || errors.Is(err, filesystem.ErrIsDir) {
-		return nil
-	}
-	return unlessMissing(err)
-}
-
 // publishPut reports whether the staged file is known to be gone.
 func (r *root) publishPut(ctx context.Context, staged string, e record.Entry) (gone bool, err error) {
 	src, dst, ifSource := r.at(staged), r.at(e.Path), at(e.Staged.Version)
-	_, err = r.fsys.Rename(ctx, src, dst, &filesystem.RenameOptions{If: at(e.Noted), IfSource: ifSource, Atomic: true})
-	if err == nil {
-		return true, nil
-	}
-	if errors.Is(err, errors.ErrUnsupported) {
-		_, err = r.fsys.Copy(ctx, src, dst, &filesystem.CopyOptions{If: at(e.Noted), IfSource: ifSource})
-	}
+	err = insist(func() error {
+		_, err := r.fsys.Rename(ctx, src, dst, &filesystem.RenameOptions{If: at(e.Noted), IfSource: ifSource, Atomic: true})
+		if gone = err == nil; errors.Is(err, errors.ErrUnsupported) {
+			_, err = r.fsys.Copy(ctx, src, dst, &filesystem.CopyOptions{If: at(e.Noted), IfSource: ifSource})
+		}
+		return err
+	})
 	switch {
 	case err == nil || errors.Is(err, filesystem.ErrPrecondition):
-		return false, nil
+		return gone, nil
 	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, filesystem.ErrChanged):
 		return r.explainMissing(ctx, staged, e, err)
 	}
@@ -202,7 +161,7 @@ func (r *root) publishDirs(ctx context.Context, entries []record.Entry) error {
 	if len(entries) == 0 {
 		return nil
 	}
-	return r.syncDirs(ctx, append(dirsAbove(pathsOf(entries)), "")...)
+	return r.syncDirs(ctx, append(dirsAbove(changedPaths(entries)), "")...)
 }
 
 // publishMarker goes to the plugin, as FS would also mark the directories above the root.

@@ -45,8 +45,8 @@ func (tx *Tx) newSink(ctx context.Context, name string, opts filesystem.CreateOp
 	return s, nil
 }
 
-// maySkipSync grants NoSync where this process is sure to be the one that commits
-// or shares, as it then syncs the whole folder first.
+// maySkipSync grants NoSync in a private transaction, whose Commit or Share then
+// syncs the whole folder at once.
 func (tx *Tx) maySkipSync(wanted bool) bool {
 	tx.gate.RLock()
 	defer tx.gate.RUnlock()

@@ -147,14 +147,14 @@ func (tx *Tx) current(touched record.Entry) record.Entry {
 
 // checkDirs refuses a name below a file or a link, asking once for each directory.
 func (tx *Tx) checkDirs(ctx context.Context, name string) error {
-	dir := parentOf(name + "x")
+	dir := dirOf(name)
 	tx.mu.Lock()
 	checked := tx.dirs[dir]
 	tx.mu.Unlock()
 	if checked {
 		return nil
 	}
-	if err := tx.root.checkDirs(ctx, []string{dir}); err != nil {
+	if err := tx.root.checkDirs(ctx, dir); err != nil {
 		return err
 	}
 	tx.mu.Lock()
@@ -211,11 +211,11 @@ func (tx *Tx) update(ctx context.Context, names []string, change func(private bo
 
 // recordPrivately also frees the staged files that the entries replace.
 func (tx *Tx) recordPrivately(ctx context.Context, entries []record.Entry) {
-	replaced := map[string]bool{}
+	replaced := map[string]string{}
 	tx.mu.Lock()
 	for _, e := range entries {
 		if old := tx.ledger.entries[e.Path].Staged; old != nil {
-			replaced[old.Name] = true
+			replaced[old.Name] = old.Version
 		}
 	}
 	tx.ledger.add(entries, order{})
@@ -225,8 +225,8 @@ func (tx *Tx) recordPrivately(ctx context.Context, entries []record.Entry) {
 			delete(replaced, e.Staged.Name)
 		}
 	}
-	for name := range replaced {
-		_ = tx.root.remove(ctx, inFolder(tx.id, name)) // otherwise it goes with the folder
+	for name, version := range replaced {
+		_ = tx.root.remove(ctx, inFolder(tx.id, name), version) // otherwise it goes with the folder
 	}
 }
 
@@ -301,7 +301,7 @@ func (tx *Tx) stage(ctx context.Context, data string, names []string, change fun
 // discard removes staged contents that no entry refers to. What it cannot remove
 // goes with the folder.
 func (tx *Tx) discard(ctx context.Context, data string) {
-	_ = tx.root.remove(ctx, inFolder(tx.id, data))
+	_ = tx.root.remove(ctx, inFolder(tx.id, data), "")
 	if errors.Is(tx.usable(), ErrClosed) {
 		_ = tx.root.clearListed(ctx, tx.id, nil)
 	}

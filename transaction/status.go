@@ -143,11 +143,11 @@ type survey struct {
 	// scratch holds the temporary files of writes of HEAD.
 	scratch []filesystem.Info
 	head    head
-	plan    *record.Plan
+	plan    *storedPlan
 }
 
 func (r *root) survey(ctx context.Context) (s survey, err error) {
-	if err := r.checkDirs(ctx, []string{headName}); err != nil {
+	if err := r.checkDirs(ctx, headName); err != nil {
 		return s, err
 	}
 	s.folders, s.made = map[record.ID]folder{}, map[record.ID]time.Time{}
@@ -157,7 +157,7 @@ func (r *root) survey(ctx context.Context) (s survey, err error) {
 		}
 		first, object, inDir := strings.Cut(info.Name, "/")
 		switch id := record.ID(first); {
-		case !inDir && strings.HasPrefix(first, filesystem.HiddenPrefix):
+		case !inDir && isScratch(first):
 			s.scratch = append(s.scratch, info)
 		case !inDir || !id.Valid():
 		case object == "":
@@ -198,7 +198,7 @@ func (s survey) describe(r *root) []Info {
 	return infos
 }
 
-func (r *root) describe(id record.ID, objects folder, h head, plan *record.Plan) Info {
+func (r *root) describe(id record.ID, objects folder, h head, plan *storedPlan) Info {
 	info := Info{Root: r.uri, ID: string(id), State: h.stateOf(id), Publishing: plan != nil && plan.ID == id}
 	for name, object := range objects {
 		if info.Started = cmp.Or(info.Started, object.ModTime); object.ModTime.Before(info.Started) {

@@ -21,6 +21,8 @@ const (
 	prefetch = 4 << 20
 	// rereads bounds how often an object may be replaced while it is being read.
 	rereads = 20
+	// attempts bounds the tries of a change whose outcome stays unknown.
+	attempts = 3
 )
 
 // A head is HEAD at one version, which is empty if it is absent.
@@ -97,17 +99,22 @@ func (r *root) readHead(ctx context.Context) (h head, err error) {
 	return h, err
 }
 
+// A storedPlan is a plan with its name in its folder, and its version there.
+type storedPlan struct {
+	*record.Plan
+	name, version string
+}
+
 // readPlan returns the plan that h names, or nil if there is none or it is finished.
-func (r *root) readPlan(ctx context.Context, h head) (*record.Plan, error) {
+func (r *root) readPlan(ctx context.Context, h head) (_ *storedPlan, err error) {
 	if h.Plan == "" {
 		return nil, nil
 	}
-	var plan record.Plan
-	name := inFolder(h.Last().ID, h.Plan)
-	if version, err := r.load(ctx, name, &plan); version == "" {
+	plan, name := &storedPlan{Plan: &record.Plan{}, name: h.Plan}, inFolder(h.Last().ID, h.Plan)
+	if plan.version, err = r.load(ctx, name, plan.Plan); plan.version == "" {
 		return nil, err
 	}
-	return &plan, r.checkLoaded(name, h.Last().ID, plan.ID, plan.Entries)
+	return plan, r.checkLoaded(name, h.Last().ID, plan.ID, plan.Entries)
 }
 
 // checkLoaded makes the checks that depend on where an object was found.
@@ -131,18 +138,35 @@ func (r *root) write(ctx context.Context, name string, rec record.Record, cond f
 	return r.fsys.WriteFile(ctx, r.at(name), data, &filesystem.CreateOptions{If: cond})
 }
 
+// insist repeats a change whose condition makes that safe, while its outcome is unknown.
+func insist(change func() error) (err error) {
+	for range attempts {
+		if err = change(); !errors.Is(err, filesystem.ErrOutcomeUnknown) {
+			return err
+		}
+	}
+	// The cause is hidden, lest it pass for a refusal that settles the matter.
+	return fmt.Errorf("%w after %d tries: %s", filesystem.ErrOutcomeUnknown, attempts, err.Error())
+}
+
 // create writes an object of a transaction's folder and returns its version.
 func (r *root) create(ctx context.Context, name string, rec record.Record) (string, error) {
-	info, err := r.write(ctx, name, rec, filesystem.IfAbsent())
+	var info filesystem.Info
+	err := insist(func() (err error) {
+		info, err = r.write(ctx, name, rec, filesystem.IfAbsent())
+		return err
+	})
 	info, err = r.created(ctx, name, info, err)
 	return info.Version, err
 }
 
 // created completes the result of creating a name that nobody else would choose.
-// If it was taken, an earlier try of the same request took it.
+// If it is taken, some try of the same request took it.
 func (r *root) created(ctx context.Context, name string, info filesystem.Info, err error) (filesystem.Info, error) {
-	if errors.Is(err, fs.ErrExist) {
-		return r.fsys.Stat(ctx, r.at(name), &filesystem.StatOptions{Fresh: true, FileOnly: true})
+	if errors.Is(err, fs.ErrExist) || errors.Is(err, filesystem.ErrOutcomeUnknown) {
+		if found, _ := r.stat(ctx, name); found.Version != "" {
+			return found, r.syncDirs(ctx, dirOf(name))
+		}
 	}
 	return info, err
 }
@@ -161,16 +185,28 @@ func versionOf(info filesystem.Info) string {
 	return info.Version
 }
 
-// remove removes an object of a transaction's folder, if it is still there.
-func (r *root) remove(ctx context.Context, name string) error {
-	return unlessMissing(r.fsys.Remove(ctx, r.at(name), &filesystem.RemoveOptions{FileOnly: true, NoSync: true}))
+// remove removes a file if it still has this version, or with none whatever it
+// has, which costs an object store another round trip. The caller syncs.
+func (r *root) remove(ctx context.Context, name, version string) error {
+	opts := filesystem.RemoveOptions{FileOnly: true, NoSync: true}
+	if version != "" {
+		opts.If = filesystem.IfVersion(version)
+	}
+	err := insist(func() error { return r.fsys.Remove(ctx, r.at(name), &opts) })
+	if errors.Is(err, filesystem.ErrPrecondition) || errors.Is(err, filesystem.ErrIsDir) {
+		return nil
+	}
+	return unlessMissing(err)
 }
+
+// isScratch reports whether a plugin keeps this name for a write in progress.
+func isScratch(name string) bool { return strings.HasPrefix(name, filesystem.HiddenPrefix) }
 
 // A folder holds the objects of one transaction by their names within it.
 type folder map[string]filesystem.Info
 
 func (r *root) listFolder(ctx context.Context, id record.ID) (folder, error) {
-	if err := r.checkDirs(ctx, []string{inFolder(id, "")}); err != nil {
+	if err := r.checkDirs(ctx, inFolder(id, "")); err != nil {
 		return nil, err
 	}
 	// With a prefix, a missing folder costs no request to explain.
@@ -196,7 +232,10 @@ func (r *root) clear(ctx context.Context, id record.ID) error {
 
 func (r *root) clearListed(ctx context.Context, id record.ID, objects folder) error {
 	err := each(ctx, r, slices.Collect(maps.Keys(objects)), func(object string) error {
-		return r.remove(ctx, inFolder(id, object))
+		if r.isTree() {
+			return r.remove(ctx, inFolder(id, object), "") // a temporary file may still be growing
+		}
+		return r.remove(ctx, inFolder(id, object), objects[object].Version)
 	})
 	if err != nil || !r.isTree() {
 		return err
@@ -211,35 +250,4 @@ func (r *root) clearListed(ctx context.Context, id record.ID, objects folder) er
 // syncDirs makes the entries of those of the directories that exist durable.
 func (r *root) syncDirs(ctx context.Context, dirs ...string) error {
 	return each(ctx, r, dirs, func(dir string) error { return unlessMissing(r.fsys.SyncDir(ctx, r.at(dir), nil)) })
-}
-
-// dirsAbove returns every directory below the root that holds one of the names,
-// or is one of them.
-func dirsAbove(names []string) []string {
-	dirs := map[string]bool{}
-	for _, name := range names {
-		for dir := name[:strings.LastIndexByte(name, '/')+1]; dir != "" && !dirs[dir]; dir = parentOf(dir) {
-			dirs[dir] = true
-		}
-	}
-	return slices.Sorted(maps.Keys(dirs))
-}
-
-var errLink = fmt.Errorf("%w: a transaction does not write through a symbolic link, which may lead out of its root", fs.ErrInvalid)
-
-// checkDirs refuses names that lie below a file or a symbolic link.
-func (r *root) checkDirs(ctx context.Context, names []string) error {
-	if !r.hasHierarchy() {
-		return nil
-	}
-	return each(ctx, r, dirsAbove(names), func(dir string) error {
-		info, err := r.stat(ctx, dir)
-		switch {
-		case info.IsLink:
-			return fmt.Errorf("%s: %w", info.URI, errLink)
-		case info.URI != "" && !info.IsDir:
-			return fmt.Errorf("%s: %w", info.URI, filesystem.ErrNotDir)
-		}
-		return err
-	})
 }

@@ -26,8 +26,9 @@ type Tx struct {
 	// damage is why Join could not read an intent.
 	damage error
 
-	wrote    atomic.Bool // the folder may exist
-	unsynced atomic.Bool // a file was staged with NoSync
+	wrote    atomic.Bool           // the folder may exist
+	unsynced atomic.Bool           // a file was staged with NoSync
+	outcome  atomic.Pointer[State] // the verdict, for those who cannot wait for ending
 
 	// The locks are taken in this order: ending, names, gate, mu.
 
@@ -141,11 +142,8 @@ func (tx *Tx) errOutside() error {
 
 // Status reads the transaction's state, and writes nothing.
 func (tx *Tx) Status(ctx context.Context) (State, error) {
-	tx.ending.Lock()
-	state := tx.verdict.state
-	tx.ending.Unlock()
-	if state != Open {
-		return state, nil
+	if state := tx.outcome.Load(); state != nil {
+		return *state, nil
 	}
 	h, err := tx.root.readHead(ctx)
 	if err != nil {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"syscall"
 
 	"golang.org/x/sync/errgroup"
 
@@ -38,9 +37,9 @@ func View(ctx context.Context, fsys *filesystem.FS, root string, opts *ViewOptio
 		return opError("view", root, err)
 	}
 	o := *cmp.Or(opts, &ViewOptions{})
-	attempts := cmp.Or(max(o.Attempts, 0), 100)
+	limit := cmp.Or(max(o.Attempts, 0), 100)
 	h, err := r.readHead(ctx)
-	for range attempts {
+	for range limit {
 		var p *pending
 		if err == nil {
 			p, err = r.viewAt(ctx, h, o.ReadOnly)
@@ -55,7 +54,7 @@ func View(ctx context.Context, fsys *filesystem.FS, root string, opts *ViewOptio
 			return readErr
 		}
 	}
-	return opError("view", root, cmp.Or(err, fmt.Errorf("%w: transactions overtook all %d attempts", filesystem.ErrChanged, attempts)))
+	return opError("view", root, cmp.Or(err, fmt.Errorf("%w: transactions overtook all %d attempts", filesystem.ErrChanged, limit)))
 }
 
 // viewAt shows the root as h leaves it.
@@ -65,13 +64,13 @@ func (r *root) viewAt(ctx context.Context, h head, readOnly bool) (*pending, err
 		return nil, err
 	}
 	if plan != nil && !readOnly {
-		if err := r.finish(ctx, h, plan); err == nil {
+		if err := r.finish(ctx, plan); err == nil {
 			plan = nil
-		} else if !errors.Is(err, fs.ErrPermission) && !errors.Is(err, syscall.EROFS) {
+		} else if !errors.Is(err, fs.ErrPermission) {
 			return nil, err
 		}
 	}
-	return r.newPending(ctx, cmp.Or(plan, &record.Plan{}))
+	return r.newPending(ctx, plan)
 }
 
 // ReadThrough runs read so that a commit that was cut short on one of the roots
@@ -87,7 +86,7 @@ func (r *root) viewAt(ctx context.Context, h head, readOnly bool) (*pending, err
 // root that is no directory, that has had no transaction or whose control objects
 // may not be read is passed over.
 func ReadThrough(ctx context.Context, fsys *filesystem.FS, roots []string, read func(*filesystem.FS) error) error {
-	plans := make([]*record.Plan, len(roots))
+	plans := make([]*storedPlan, len(roots))
 	var g errgroup.Group
 	for i, uri := range roots {
 		if r, err := openRoot(fsys, uri); err == nil {
@@ -133,13 +132,15 @@ type pending struct {
 	fsys   *filesystem.FS
 }
 
-func (r *root) newPending(ctx context.Context, plan *record.Plan) (p *pending, err error) {
-	if len(plan.Entries) > 0 {
-		if err := r.checkLinks(ctx, plan); err != nil {
+// newPending accepts nil for no plan.
+func (r *root) newPending(ctx context.Context, plan *storedPlan) (p *pending, err error) {
+	p = &pending{root: r, ledger: newLedger(nil)}
+	if plan != nil {
+		if err := r.checkLinks(ctx, plan.Plan); err != nil {
 			return nil, err
 		}
+		p.id, p.ledger = plan.ID, newLedger(plan.Entries)
 	}
-	p = &pending{root: r, id: plan.ID, ledger: newLedger(plan.Entries)}
 	p.fsys, err = wrap(r, p, func(o *overlay) filesystem.Plugin { return o })
 	return p, err
 }
