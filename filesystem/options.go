@@ -99,6 +99,9 @@ type RenameOptions struct {
 	// Atomic refuses, with [errors.ErrUnsupported], to copy and remove where the
 	// storage cannot move.
 	Atomic bool
+	// NoSync lets a local disk skip flushing the two directories of a move, which a
+	// power loss may then undo until [FS.SyncDir] has covered both.
+	NoSync bool
 	// Progress, if set, is told each number of bytes newly moved.
 	Progress func(n int64)
 }

@@ -109,7 +109,7 @@ func (tx *Tx) clear(ctx context.Context, objects folder) (err error) {
 
 // propose gathers the plan of a closed transaction.
 func (tx *Tx) propose(ctx context.Context) (*candidate, error) {
-	c := &candidate{root: tx.root, first: tx.decider.head.version == "", unsynced: tx.unsynced.Load()}
+	c := &candidate{root: tx.root, first: tx.decider.head.version == ""}
 	if tx.halfShared {
 		if err := tx.announce(ctx); err != nil {
 			return nil, err
@@ -130,6 +130,7 @@ func (tx *Tx) propose(ctx context.Context) (*candidate, error) {
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
 	c.plan.Plan = &record.Plan{ID: tx.id, Entries: tx.ledger.all()}
+	c.unsynced = len(tx.unsynced) > 0
 	c.objection = cmp.Or(c.objection, tx.ledger.objection(tx.root))
 	tx.wrote.Store(true)
 	return c, nil

@@ -94,6 +94,10 @@ func (l *listing) add(name string, e record.Entry) {
 	default:
 		l.staged[child] = e.Staged.Info()
 	}
+	// A tree lists its directories, and these will exist.
+	for dir := parentOf(child); dir != "" && e.Op == record.Put && l.root.isTree(); dir = parentOf(dir) {
+		l.staged[dir] = filesystem.Info{IsDir: true}
+	}
 }
 
 // merge returns nil once yield has returned false.
@@ -151,7 +155,6 @@ func (l *listing) show(ctx context.Context, info filesystem.Info) (_ filesystem.
 		shown, err = l.hasAnything(ctx, name)
 		return info, shown, err
 	}
-	// FS implies a deleted directory again if something is staged below it.
 	return info, e.Op != record.Delete, nil
 }
 

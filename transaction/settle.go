@@ -111,7 +111,7 @@ func (r *root) publishRank(ctx context.Context, id record.ID, entries []record.E
 func (r *root) publishPut(ctx context.Context, staged string, e record.Entry) (gone bool, err error) {
 	src, dst, ifSource := r.at(staged), r.at(e.Path), at(e.Staged.Version)
 	err = insist(func() error {
-		_, err := r.fsys.Rename(ctx, src, dst, &filesystem.RenameOptions{If: at(e.Noted), IfSource: ifSource, Atomic: true})
+		_, err := r.fsys.Rename(ctx, src, dst, &filesystem.RenameOptions{If: at(e.Noted), IfSource: ifSource, Atomic: true, NoSync: true})
 		if gone = err == nil; errors.Is(err, errors.ErrUnsupported) {
 			_, err = r.fsys.Copy(ctx, src, dst, &filesystem.CopyOptions{If: at(e.Noted), IfSource: ifSource})
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 
 	"github.com/tffs/tffs/filesystem"
 	"github.com/tffs/tffs/transaction/internal/record"
@@ -48,14 +49,22 @@ func (tx *Tx) share(ctx context.Context) error {
 // announce stores the entries so far as intent 0, whose presence says that the
 // transaction is shared. Nothing is recorded until it succeeds, so it can be repeated.
 func (tx *Tx) announce(ctx context.Context) error {
-	if tx.unsynced.Load() {
+	intent := &record.Intent{ID: tx.id, Open: tx.open}
+	tx.read(func(l *ledger) { intent.Entries = l.all() })
+	return tx.storeIntent(ctx, record.NewIntentName(0), intent)
+}
+
+// storeIntent makes the staged contents durable first, as another process may commit them.
+func (tx *Tx) storeIntent(ctx context.Context, name string, intent *record.Intent) error {
+	tx.mu.Lock()
+	unsynced := slices.ContainsFunc(intent.Entries, func(e record.Entry) bool { return e.Staged != nil && tx.unsynced[e.Staged.Name] })
+	tx.mu.Unlock()
+	if unsynced {
 		if err := tx.root.fsys.SyncDir(ctx, tx.root.at(inFolder(tx.id, "")), &filesystem.SyncOptions{Tree: true}); err != nil {
 			return err
 		}
 	}
-	intent := &record.Intent{ID: tx.id, Open: tx.open}
-	tx.read(func(l *ledger) { intent.Entries = l.all() })
-	_, err := tx.root.create(ctx, inFolder(tx.id, record.NewIntentName(0)), intent)
+	_, err := tx.root.create(ctx, inFolder(tx.id, name), intent)
 	return err
 }
 
@@ -195,7 +204,7 @@ func (tx *Tx) recordIntent(ctx context.Context, entries []record.Entry) error {
 	tx.highest++
 	o := order{tx.highest, record.NewIntentName(tx.highest)}
 	tx.mu.Unlock()
-	if _, err := tx.root.create(ctx, inFolder(tx.id, o.intent), &record.Intent{ID: tx.id, Entries: entries}); err != nil {
+	if err := tx.storeIntent(ctx, o.intent, &record.Intent{ID: tx.id, Entries: entries}); err != nil {
 		return tx.explain(ctx, err)
 	}
 	open, err := tx.root.stat(ctx, inFolder(tx.id, record.OpenName))

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"sync"
 
 	"github.com/tffs/tffs/filesystem"
 	"github.com/tffs/tffs/transaction/internal/record"
@@ -17,25 +16,30 @@ type sink struct {
 	tx   *Tx
 	data string
 	put  put
-	// touched waits for the version of the final name.
-	touched func() (record.Entry, error)
-	cancel  context.CancelFunc // of that wait
+	// touched is closed once put.touched and touchErr say what is at the final name.
+	touched  chan struct{}
+	touchErr error
+	cancel   context.CancelFunc // of the request for that
 }
 
 func (tx *Tx) newSink(ctx context.Context, name string, opts filesystem.CreateOptions) (filesystem.Sink, error) {
 	touchCtx, cancel := context.WithCancel(ctx)
-	s := &sink{ctx: ctx, tx: tx, put: put{cond: opts.If, rank: opts.Rank}, cancel: cancel}
-	s.touched = sync.OnceValues(func() (record.Entry, error) { return tx.touch(touchCtx, name, record.Put) })
+	s := &sink{ctx: ctx, tx: tx, put: put{cond: opts.If, rank: opts.Rank}, touched: make(chan struct{}), cancel: cancel}
+	touch := func() {
+		defer close(s.touched)
+		s.put.touched, s.touchErr = tx.touch(touchCtx, name, record.Put)
+	}
 	var err error
 	if tx.root.hasHierarchy() {
-		_, err = s.touched() // a directory in the way is refused before any byte is written
+		touch() // a directory in the way is refused before any byte is written
+		err = s.touchErr
 	} else {
-		go s.touched() //nolint:errcheck // Commit and Abort collect the result
+		go touch()
 	}
 	if err == nil {
 		var uri string
 		s.data, uri = tx.newData()
-		opts.If, opts.NoSync = filesystem.IfAbsent(), tx.maySkipSync(opts.NoSync)
+		opts.If, opts.NoSync = filesystem.IfAbsent(), tx.maySkipSync(s.data, opts.NoSync)
 		s.Sink, err = tx.root.plugin.Create(ctx, filesystem.ParseURI(uri), opts)
 	}
 	if err != nil {
@@ -45,20 +49,23 @@ func (tx *Tx) newSink(ctx context.Context, name string, opts filesystem.CreateOp
 	return s, nil
 }
 
-// maySkipSync grants NoSync in a private transaction, whose Commit or Share then
-// syncs the whole folder at once.
-func (tx *Tx) maySkipSync(wanted bool) bool {
+// maySkipSync grants NoSync for staged contents in a private transaction, whose
+// Commit or Share then syncs the whole folder at once.
+func (tx *Tx) maySkipSync(data string, wanted bool) bool {
 	tx.gate.RLock()
 	defer tx.gate.RUnlock()
-	if wanted = wanted && tx.open == ""; wanted {
-		tx.unsynced.Store(true)
+	if !wanted || tx.open != "" {
+		return false
 	}
-	return wanted
+	tx.mu.Lock()
+	defer tx.mu.Unlock()
+	tx.unsynced[data] = true
+	return true
 }
 
 func (s *sink) stopTouch() {
 	s.cancel()
-	_, _ = s.touched()
+	<-s.touched
 }
 
 func (s *sink) Commit() (filesystem.Info, error) {
@@ -67,9 +74,9 @@ func (s *sink) Commit() (filesystem.Info, error) {
 	if info, err = s.tx.root.created(s.ctx, inFolder(s.tx.id, s.data), info, err); err != nil {
 		return filesystem.Info{}, s.tx.explainUpload(s.ctx, err)
 	}
-	if s.put.touched, err = s.touched(); err != nil {
+	if <-s.touched; s.touchErr != nil {
 		s.tx.discard(s.ctx, s.data)
-		return filesystem.Info{}, err
+		return filesystem.Info{}, s.touchErr
 	}
 	s.put.staged = record.NewStaged(s.data, info)
 	return info, s.tx.stage(s.ctx, s.data, []string{s.put.touched.Path}, func() ([]record.Entry, error) { return s.put.entries(s.tx) })

@@ -128,7 +128,7 @@ func (s *stager) copyIn(ctx context.Context, src filesystem.URI, ifSource filesy
 		ifSource = at(version)
 	}
 	data, uri := s.tx.newData()
-	info, err := s.root.fsys.Copy(ctx, from, uri, &filesystem.CopyOptions{If: filesystem.IfAbsent(), IfSource: ifSource, NoSync: s.tx.maySkipSync(noSync)})
+	info, err := s.root.fsys.Copy(ctx, from, uri, &filesystem.CopyOptions{If: filesystem.IfAbsent(), IfSource: ifSource, NoSync: s.tx.maySkipSync(data, noSync)})
 	info, err = s.root.created(ctx, inFolder(s.tx.id, data), info, err)
 	switch {
 	case inside && (errors.Is(err, filesystem.ErrPrecondition) || errors.Is(err, fs.ErrNotExist)):

@@ -26,9 +26,8 @@ type Tx struct {
 	// damage is why Join could not read an intent.
 	damage error
 
-	wrote    atomic.Bool           // the folder may exist
-	unsynced atomic.Bool           // a file was staged with NoSync
-	outcome  atomic.Pointer[State] // the verdict, for those who cannot wait for ending
+	wrote   atomic.Bool           // the folder may exist
+	outcome atomic.Pointer[State] // the verdict, for those who cannot wait for ending
 
 	// The locks are taken in this order: ending, names, gate, mu.
 
@@ -46,11 +45,12 @@ type Tx struct {
 	open       string // the token's version of the open object, once shared
 	halfShared bool   // the entries so far may not be in an intent
 
-	mu      sync.Mutex
-	ledger  *ledger
-	merged  map[string]bool // the intents that are in the ledger
-	highest uint64          // of the intent numbers seen
-	dirs    map[string]bool // those found fit to write in
+	mu       sync.Mutex
+	ledger   *ledger
+	merged   map[string]bool // the intents that are in the ledger
+	highest  uint64          // of the intent numbers seen
+	dirs     map[string]bool // those found fit to write in
+	unsynced map[string]bool // the contents that were staged with NoSync
 }
 
 // Begin starts a transaction on the directory root, which need not exist. It
@@ -78,7 +78,8 @@ func Begin(ctx context.Context, fsys *filesystem.FS, root string, _ *Options) (*
 }
 
 func newTx(r *root, id record.ID) (tx *Tx, err error) {
-	tx = &Tx{root: r, id: id, decider: decider{root: r, id: id}, ledger: newLedger(nil), merged: map[string]bool{}, dirs: map[string]bool{}}
+	tx = &Tx{root: r, id: id, decider: decider{root: r, id: id}, ledger: newLedger(nil)}
+	tx.merged, tx.dirs, tx.unsynced = map[string]bool{}, map[string]bool{}, map[string]bool{}
 	tx.fsys, err = wrap(r, tx, func(o *overlay) filesystem.Plugin { return &stager{o, tx} })
 	return tx, err
 }

@@ -44,9 +44,11 @@ func (e *entry) isSpecial() bool {
 	return e.mode&(fs.ModeNamedPipe|fs.ModeSocket|fs.ModeDevice) != 0
 }
 
-// version leaves out the change time, which a rename moves.
+// version leaves out the change time, which a rename moves, and the device,
+// whose number can differ after a reboot and between the hosts of one mount.
+// Transactions store versions, and must find them again then.
 func (e *entry) version() string {
-	return fmt.Sprintf("%x-%x-%x-%x", e.id.device, e.id.inode, e.size, uint64(e.modTime.UnixNano()))
+	return fmt.Sprintf("%x-%x-%x", e.id.inode, e.size, uint64(e.modTime.UnixNano()))
 }
 
 func (e *entry) sameVersion(other *entry) bool {

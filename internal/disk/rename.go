@@ -60,7 +60,7 @@ func (m *move) run(ctx context.Context) error {
 	// The target's directory is flushed first: a power loss in between then leaves
 	// two names instead of none.
 	made, err := m.disk.inDir(parent(m.to), false, func() error {
-		c := change{dirs: []string{parent(m.to), parent(m.from)}, conditional: !m.opts.If.IsZero() || !m.opts.IfSource.IsZero()}
+		c := change{dirs: []string{parent(m.to), parent(m.from)}, conditional: !m.opts.If.IsZero() || !m.opts.IfSource.IsZero(), noSync: m.opts.NoSync}
 		err := m.disk.apply(ctx, c, m.underLock)
 		if missing(err) {
 			if sourceErr = m.checkSource(); sourceErr != nil {

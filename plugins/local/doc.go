@@ -14,7 +14,7 @@
 // Each change holds a lock on its directory across the check and the rename or
 // removal. Every process that uses this package takes that lock, and other
 // programs ignore it. On a network mount it may hold only within one host. A
-// version is made of a file's device, inode, size and modification time, and that
+// version is made of a file's inode, size and modification time, and that
 // time is set from the clock and after the replaced file's. A renamed file keeps
 // its version.
 //
@@ -27,7 +27,7 @@
 //
 // # Windows
 //
-// The lock is a hidden file that exists while it is held. A version has no device
-// or inode, directories are not flushed, Map reads the file, and a file that stays
+// The lock is a hidden file that exists while it is held. A version has no
+// inode, directories are not flushed, Map reads the file, and a file that stays
 // open for two seconds cannot be replaced or removed.
 package local
