@@ -92,11 +92,8 @@ func checkpointTasks() []task {
 	}, {
 		name: "load-w2", title: "Load W2 from gs://", kind: workload.W2,
 		trips: 2, scales: true, check: loaded,
-		contenders: []contender{
-			tffs("lib load {gs}"),
-			plain(tensorflow, "py tf_get {gs}"),
-			tuned(tensorflow, "py tf_restore {gs} 32", "GCS_READ_CACHE_BLOCK_SIZE_MB=16", "GCS_READ_CACHE_MAX_SIZE_MB=512"),
-		},
+		// For many small tensors no setting helps, and RestoreV2 is slower than get_tensor.
+		contenders: []contender{tffs("lib load {gs}"), plain(tensorflow, "py tf_get {gs}")},
 	}, {
 		name: "names-w1", title: "List W1's tensors", kind: workload.W1,
 		trips: 1, light: true, check: named,
@@ -135,9 +132,7 @@ func localTasks() []task {
 	}, {
 		name: "local-load-w2", title: "Load W2 from a warm disk", kind: workload.W2,
 		links: disk, scales: true, check: loaded,
-		contenders: []contender{
-			tffs("lib load {local}"), plain(tensorflow, "py tf_get {local}"), tuned(tensorflow, "py tf_restore {local} 2"),
-		},
+		contenders: []contender{tffs("lib load {local}"), plain(tensorflow, "py tf_get {local}")},
 	}, {
 		name: "local-save-w1", title: "Save W1 to disk, with fsync", kind: workload.W1,
 		links: disk, check: savedAt("{dir}/ckpt"),

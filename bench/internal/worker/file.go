@@ -67,9 +67,10 @@ func (j *job) readCached() error {
 	if err != nil {
 		return err
 	}
-	reads := len(want) / 8 // a million at full size
 	return withFS(j.opening(func(f *filesystem.File) error {
-		if _, err := j.reread(f, want, 1, len(want)/cachedRead); err != nil { // fills the cache
+		reads := int(f.Info().Size >> 10) // a million at full size
+		// This fills the cache, and gives read-ahead time to come to rest.
+		if _, err := j.reread(f, want, 1, reads); err != nil {
 			return err
 		}
 		return j.timed(func() error {
