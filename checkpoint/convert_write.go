@@ -37,7 +37,7 @@ func (c *conversion) write(ctx context.Context, fsys *filesystem.FS, dst string,
 	if err != nil {
 		return err
 	}
-	defer w.Abort() //nolint:errcheck // the error that ended the work is the one that counts
+	defer w.Abort()
 	if err := v.writeAll(ctx, w, save.Plan); err != nil {
 		return err
 	}

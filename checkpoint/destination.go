@@ -108,7 +108,9 @@ func (d destination) refuseOverwrite(ctx context.Context, fsys *filesystem.FS) (
 // removeLeftovers removes what was at d and is not among the files just written.
 func (d destination) removeLeftovers(p *publisher, written []string) error {
 	old, err := d.replaced(p.ctx, p.fsys)
-	if err != nil {
+	if errors.Is(err, fs.ErrPermission) && d.format == V2 {
+		return nil // nothing can hide a V2 index, so an account that may not list can still save
+	} else if err != nil {
 		return err
 	}
 	keep := make(map[string]bool, len(written))

@@ -96,7 +96,7 @@ func (m *Manager) newestUsable(ctx context.Context, fsys *filesystem.FS, view fo
 		}
 		return saved, err
 	}
-	err := cmp.Or(view.unlisted, errorOfKind(fs.ErrNotExist, "no checkpoint has been saved there"))
+	err := cmp.Or(view.unlisted, view.absent, errorOfKind(fs.ErrNotExist, "no checkpoint has been saved there"))
 	if everSaved {
 		err = corruptf("no checkpoint there can be used: %s: %s", filesystem.Base(skipped[0].URI), withoutPath(skipped[0].Err).Error())
 	}
@@ -174,7 +174,7 @@ func (m *Manager) Wait(ctx context.Context, after *Saved) (Saved, error) {
 		if err == nil && saved.supersedes(after) {
 			return saved, nil
 		}
-		if unlessBroken(err) != nil && !errors.Is(err, filesystem.ErrChanged) {
+		if err != nil && !looksChanged(err) && !errors.Is(err, filesystem.ErrChanged) {
 			return Saved{}, err
 		}
 		// Otherwise files can arrive without the state file changing.

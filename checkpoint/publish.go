@@ -4,10 +4,12 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -15,8 +17,12 @@ import (
 	"github.com/tffs/tffs/transaction"
 )
 
-// writeBuffer gathers small tensors into few writes. Larger ones pass it by.
-const writeBuffer = 128 << 10
+const (
+	// writeBuffer gathers small tensors into few writes. Larger ones pass it by.
+	writeBuffer = 128 << 10
+	// cleanupTime bounds the removal of scratch files, which outlives the caller's context.
+	cleanupTime = 30 * time.Second
+)
 
 // A publisher changes several files as one: in a transaction of its own, in its
 // caller's, or failing those directly and in rank order.
@@ -148,6 +154,18 @@ type fileSeries struct {
 	cond filesystem.Condition
 	file *filesystem.Writer // nil between files
 	buf  *bufio.Writer
+	// scratch lists the files that are to be renamed, if no transaction would discard them.
+	scratch []string
+}
+
+// scratchName returns a name beside uri for a file that is renamed before the commit.
+func (s *fileSeries) scratchName(uri string) string {
+	if s.staged {
+		return sibling(uri, "scratch-"+rand.Text()) // never published, and a transaction keeps hidden names for itself
+	}
+	name := sibling(uri, filesystem.TempPrefix+rand.Text())
+	s.scratch = append(s.scratch, name)
+	return name
 }
 
 // next finishes the current file and starts another.
@@ -200,7 +218,13 @@ func (s *fileSeries) abort() error {
 	if s.file != nil {
 		s.file.Abort()
 	}
-	return s.publisher.abort()
+	err := s.publisher.abort()
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.ctx), cleanupTime)
+	defer cancel()
+	for _, uri := range s.scratch {
+		err = cmp.Or(err, removeIfPresent(ctx, s.fsys, uri, filesystem.Condition{}))
+	}
+	return err
 }
 
 // release is abort for a deferred call, where the error that led there, or the

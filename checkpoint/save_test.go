@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"pgregory.net/rapid"
 
@@ -385,6 +386,33 @@ func TestStorageWithoutConditions(t *testing.T) {
 	s.fails(checkpoint.Save(t.Context(), s.FS, "plain://b/m", s.weightsOf(1), nil), errors.ErrUnsupported, "NoTransaction")
 	s.train(s.manager("plain://b/run", &checkpoint.ManagerOptions{Keep: 1, NoTransaction: true}), 1, 2)
 	s.hasFiles("plain://b/run", "checkpoint", "ckpt-2.data-00000-of-00001", "ckpt-2.index")
+}
+
+func TestAnAbortedDirectWriterLeavesNoScratch(t *testing.T) {
+	inBucket(t, gcstest.Options{}, func(t *testing.T, srv *gcstest.Server) {
+		s := connectTo(t, srv)
+		for _, commit := range []bool{false, true} {
+			w := s.create(bucketRun+"/m", &checkpoint.SaveOptions{NoTransaction: true, MaxShardSize: 1})
+			for name, x := range s.weightsOf(1) {
+				s.check(w.Add(name, x))
+			}
+			synctest.Wait()
+			if commit {
+				s.holds(s.commit(w), s.weightsOf(1))
+			} else {
+				s.check(w.Abort())
+				s.hasFiles(bucketRun)
+			}
+		}
+	})
+}
+
+func TestADirectSaveNeedsNoRightToList(t *testing.T) {
+	inBucket(t, gcstest.Options{Deny: gcstest.PermList}, func(t *testing.T, srv *gcstest.Server) {
+		s := connectTo(t, srv)
+		s.save(bucketRun, s.weightsOf(1), &checkpoint.SaveOptions{NoTransaction: true})
+		s.holds(bucketRun, s.weightsOf(1))
+	})
 }
 
 func TestSavedFilesHaveTheUsualMode(t *testing.T) {

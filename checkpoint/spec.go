@@ -12,7 +12,7 @@ import (
 	"github.com/tffs/tffs/checkpoint/internal/bundle"
 	"github.com/tffs/tffs/checkpoint/internal/objectgraph"
 	"github.com/tffs/tffs/checkpoint/internal/safetensors"
-	"github.com/tffs/tffs/checkpoint/internal/v1"
+	v1 "github.com/tffs/tffs/checkpoint/internal/v1"
 	"github.com/tffs/tffs/filesystem"
 	"github.com/tffs/tffs/tensor"
 )

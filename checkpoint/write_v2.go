@@ -1,8 +1,6 @@
 package checkpoint
 
 import (
-	"crypto/rand"
-	"fmt"
 	"io"
 	"slices"
 
@@ -66,7 +64,7 @@ func (e *v2Encoder) nextShard() error {
 		return errTooManyShards
 	}
 	if e.shards == 0 {
-		e.written = append(e.written, fmt.Sprintf("%s.data-%s.tmp", e.dest.prefix, rand.Text()))
+		e.written = append(e.written, e.files.scratchName(e.dest.prefix))
 		return e.files.next(e.written[i], 0)
 	}
 	if i == len(e.planned) {

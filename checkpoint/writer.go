@@ -275,7 +275,11 @@ func (w *Writer) commit() (string, error) {
 			return "", err
 		}
 	}
-	return uri, w.files.commit()
+	if err := w.files.commit(); err != nil {
+		return "", err
+	}
+	w.files.scratch = nil // all renamed
+	return uri, nil
 }
 
 // Abort discards the checkpoint. After Commit or another Abort it does nothing.
