@@ -60,12 +60,16 @@ func dial(ctx context.Context, network, address string) (net.Conn, error) {
 // parseEndpoint returns the URL of the JSON API at an address as people write
 // it: with or without a scheme, and with or without the API's path.
 func parseEndpoint(text, defaultScheme string) (string, error) {
-	if !strings.Contains(text, "://") {
+	bare := !strings.Contains(text, "://")
+	if bare {
 		text = defaultScheme + "://" + text
 	}
 	u, err := url.Parse(text)
 	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return "", errors.New("want an http or https URL, or host:port")
+	}
+	if host := u.Hostname(); bare && (strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()) {
+		u.Scheme = "http" // an emulator
 	}
 	u.Path = cmp.Or(strings.TrimRight(u.Path, "/"), "/storage/v1") + "/"
 	return u.String(), nil

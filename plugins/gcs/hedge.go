@@ -13,6 +13,8 @@ const (
 	minHedgeDelay = 30 * time.Millisecond
 	// blindHedgeDelay is the time given to a request with none like it to go by.
 	blindHedgeDelay = time.Second
+	// maxTimerLag is how late a timer may fire before the processors count as overloaded.
+	maxTimerLag = 10 * time.Millisecond
 	// nearby is a round trip so short that the service must be on this machine,
 	// where a slow answer means busy processors and a second copy makes it worse.
 	nearby = 3 * time.Millisecond

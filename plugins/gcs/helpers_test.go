@@ -53,6 +53,8 @@ func connect(t *testing.T, srv *gcstest.Server, opts gcs.Options) *bed {
 	if opts.Getenv == nil {
 		opts.Getenv = environment()
 	}
+	// On the real clock, a busy machine would decide which requests are sent twice.
+	opts.NoHedge = opts.NoHedge || opts.HTTPClient == nil
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	b := &bed{T: t, srv: srv, fsys: filesystem.New()}
 	var err error

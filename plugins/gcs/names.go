@@ -24,6 +24,7 @@ type names struct {
 type note struct {
 	last      *object       // as last seen: a guess for the condition of a write
 	opened    bool          // it has been opened for reading
+	audit     *audit        // of the blocks fetched
 	nextWrite time.Time     // set once the name has drawn a 429
 	busy      chan struct{} // closed when the loser of a hedged write has ended
 }

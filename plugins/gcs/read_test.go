@@ -6,12 +6,14 @@ import (
 	"io"
 	"io/fs"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/tffs/tffs/filesystem"
+	"github.com/tffs/tffs/internal/crc"
 	"github.com/tffs/tffs/internal/gcstest"
 	"github.com/tffs/tffs/plugins/gcs"
 )
@@ -205,6 +207,34 @@ func TestZeroSizesMeanWhatTheyDoInTensorFlow(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestDamagedBlockDoesNotStayInTheCache(t *testing.T) {
+	simulate(t, gcstest.Options{}, gcs.Options{BlockSize: kib}, func(b *bed) {
+		data, bare := random(4*kib), &filesystem.OpenOptions{Prefetch: -1}
+		b.srv.Put(bucket, "a", data)
+		b.srv.Inject(anyRead, gcstest.FlipReply())
+		_, err := b.open("a", bare).ReadAt(b.Context(), make([]byte, 1), 0)
+		b.must(err)
+		_, err = io.ReadAll(b.open("a", bare).NewReader(b.Context()))
+		b.wantError(err, filesystem.ErrCorrupt)
+		b.wantBytes("the next reading", b.readSlowly("a", bare), data)
+	})
+}
+
+func TestGzipSizeRangesAndChecksumAgree(t *testing.T) {
+	simulate(t, gcstest.Options{}, gcs.Options{BlockSize: 64}, func(b *bed) {
+		b.srv.PutGzip(bucket, "a", slices.Repeat(random(500), 100))
+		stored, _ := b.srv.Get(bucket, "a")
+		for _, prefetch := range []int64{-1, 100, 0} {
+			b.fsys.FlushCaches()
+			opts := &filesystem.OpenOptions{Prefetch: prefetch}
+			b.wantBytes("reading", b.readSlowly("a", opts), stored)
+			if info := b.open("a", opts).Info(); info.Size != int64(len(stored)) || info.CRC32C.Value != crc.Checksum(stored) {
+				b.Errorf("%+v does not describe the %d stored bytes", info, len(stored))
+			}
+		}
+	})
 }
 
 func TestTailingFetchesAboutWhatWasAdded(t *testing.T) {

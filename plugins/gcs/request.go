@@ -106,22 +106,9 @@ func (r *request[T]) race(ctx context.Context, s *session) (T, error) {
 	}
 	outcomes := make(chan outcome[T], 2)
 	go func() { outcomes <- r.run(s, first, class) }()
-	for timer := time.NewTimer(minHedgeDelay); ; {
-		select {
-		case out := <-outcomes:
-			timer.Stop()
-			r.note(out)
-			return out.value, out.err
-		case <-timer.C:
-		}
-		wait := minHedgeDelay
-		if !first.idle.Load() && ctx.Err() == nil {
-			wait = class.untilHedge(time.Since(first.started))
-		}
-		if wait == 0 {
-			break
-		}
-		timer.Reset(wait)
+	if out, ended := awaitUnlessStraggling(ctx, first, class, outcomes); ended {
+		r.note(out)
+		return out.value, out.err
 	}
 	s.plugin.counters.hedges.Add(1)
 	second := r.newAttempt(ctx, s)
@@ -134,6 +121,23 @@ func (r *request[T]) race(ctx context.Context, s *session) (T, error) {
 	}
 	out = r.decide(s, out, rival, outcomes)
 	return out.value, out.err
+}
+
+// awaitUnlessStraggling returns the attempt's outcome, or false when it is time to hedge.
+func awaitUnlessStraggling[T any](ctx context.Context, a *attempt, class *latencyClass, outcomes <-chan outcome[T]) (outcome[T], bool) {
+	for wait := minHedgeDelay; wait > 0; {
+		due := time.Now().Add(wait)
+		select {
+		case out := <-outcomes:
+			return out, true
+		case <-time.After(wait):
+		}
+		// If even the timer is late, it is this process that is slow.
+		if wait = minHedgeDelay; time.Since(due) < maxTimerLag && !a.idle.Load() && ctx.Err() == nil {
+			wait = class.untilHedge(time.Since(a.started))
+		}
+	}
+	return outcome[T]{}, false
 }
 
 // decide picks the result of a race whose first outcome is in, and ends the rival.

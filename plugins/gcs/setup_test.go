@@ -99,7 +99,7 @@ func TestDefaultCredentials(t *testing.T) {
 				fmt.Fprint(w, `{"generation": "7"}`)
 			}))
 			defer service.Close()
-			p, err := gcs.New(&gcs.Options{Endpoint: service.URL, Getenv: environment(append(test.env, "NO_GCE_CHECK", "true")...)})
+			p, err := gcs.New(&gcs.Options{Endpoint: service.URL, NoHedge: true, Getenv: environment(append(test.env, "NO_GCE_CHECK", "true")...)})
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -241,6 +241,7 @@ func TestSettingsFromTheEnvironment(t *testing.T) {
 		{"TFFS_GCS_ANONYMOUS", "Yes", "anonymous", "true"},
 		{"TFFS_GCS_ENDPOINT", "gcs.example", "endpoint", "https://gcs.example/storage/v1/"},
 		{"TFFS_GCS_ENDPOINT", "HTTP://gcs.example/storage/v1", "endpoint", "http://gcs.example/storage/v1/"},
+		{"TFFS_GCS_ENDPOINT", "127.0.0.1:9000", "endpoint", "http://127.0.0.1:9000/storage/v1/"},
 		{"STORAGE_EMULATOR_HOST", "localhost:9000", "endpoint", "http://localhost:9000/storage/v1/"},
 	} {
 		p, err := gcs.New(&gcs.Options{Getenv: environment(test.variable, test.text)})

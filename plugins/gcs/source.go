@@ -28,7 +28,9 @@ type source struct {
 	store  *cache.Blocks
 	blocks *cache.Reader // of store
 	cached bool          // it was opened because the block cache holds all of it
-	audit  audit
+
+	mu       sync.Mutex
+	headRead int64 // where the bulk path has read the head to
 }
 
 // A head is the bytes that came with the request that opened an object.
@@ -168,7 +170,7 @@ func (src *source) ReadRange(ctx context.Context, off, n int64) (io.ReadCloser, 
 	}
 	// The head of a longer object is unchecked, so the bulk path uses it once: the
 	// second reading after a failed checksum must not meet the same damage.
-	if len(have) > 0 && !src.audit.firstUseOfHead(off, int64(len(have))) {
+	if len(have) > 0 && !src.firstUseOfHead(off, int64(len(have))) {
 		have = nil
 	}
 	rest := src.s.newDownload(ctx, src.key, src.object, off+int64(len(have)), n-int64(len(have)))
@@ -201,7 +203,7 @@ func (src *source) fetch(ctx context.Context, p []byte, off int64) error {
 	have := copy(p, src.head.from(off, int64(len(p))))
 	for retrier := src.s.newRetrier(); ; have = 0 {
 		err := src.s.newDownload(ctx, src.key, src.object, off+int64(have), int64(len(p)-have)).fill(p[have:])
-		if err != nil || src.audit.add(src.object, off, p) {
+		if err != nil || src.s.plugin.names.audit(src.key, src.object.gen).add(src.object, off, p) {
 			return err
 		}
 		if int64(len(p)) < src.object.size {
@@ -214,55 +216,11 @@ func (src *source) fetch(ctx context.Context, p []byte, off int64) error {
 	}
 }
 
-// maxAudited bounds the pieces that an audit keeps while those before them are missing.
-const maxAudited = 256
-
-// An audit combines the checksums of the blocks that a source fetches. Ranges
-// have no checksums of their own, so damage shows only once they cover the object.
-type audit struct {
-	mu       sync.Mutex
-	covered  int64 // how much of the object's start is in sum
-	sum      uint32
-	waiting  map[int64]piece // by offset
-	headRead int64           // where the bulk path has read the head to
-}
-
-type piece struct {
-	size int64
-	sum  uint32
-}
-
-// add reports false if p completes the object and the whole is damaged.
-func (a *audit) add(o *object, off int64, p []byte) bool {
-	next := piece{int64(len(p)), crc.Checksum(p)}
-	if !o.crc.Known || next.size == o.size {
-		return !o.crc.Known || next.sum == o.crc.Value
-	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.waiting == nil {
-		a.waiting = map[int64]piece{}
-	}
-	if off == a.covered || off > a.covered && len(a.waiting) < maxAudited {
-		a.waiting[off] = next
-	}
-	for next, ok := a.waiting[a.covered]; ok; next, ok = a.waiting[a.covered] {
-		delete(a.waiting, a.covered)
-		a.sum, a.covered = crc.Combine(a.sum, next.sum, next.size), a.covered+next.size
-	}
-	if a.covered < o.size {
-		return true
-	}
-	intact := a.sum == o.crc.Value
-	a.covered, a.sum, a.waiting = 0, 0, nil
-	return intact
-}
-
 // firstUseOfHead reports whether the bulk path has not yet had these bytes.
-func (a *audit) firstUseOfHead(off, n int64) bool {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	first := off >= a.headRead
-	a.headRead = max(a.headRead, off+n)
+func (src *source) firstUseOfHead(off, n int64) bool {
+	src.mu.Lock()
+	defer src.mu.Unlock()
+	first := off >= src.headRead
+	src.headRead = max(src.headRead, off+n)
 	return first
 }

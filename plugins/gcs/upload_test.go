@@ -162,6 +162,31 @@ func TestDroppedStreamIsNotAMissingFile(t *testing.T) {
 	})
 }
 
+func TestWrongResultOfAComposeIsReported(t *testing.T) {
+	// The bare fake composes whatever has a part's name, whichever generation was asked for.
+	simulate(t, gcstest.Options{Bare: true}, gcs.Options{PartSize: kib}, func(b *bed) {
+		w := b.create("a", random(5*kib))
+		synctest.Wait()
+		part := b.srv.List(bucket, "")[0]
+		data, _ := b.srv.Get(bucket, part)
+		b.srv.Put(bucket, part, make([]byte, len(data)))
+		_, err := w.Commit()
+		b.wantError(err, filesystem.ErrCorrupt)
+		b.wantError(err, filesystem.ErrOutcomeUnknown)
+	})
+}
+
+func TestBytesLeaveAsTheyAreWritten(t *testing.T) {
+	simulate(t, gcstest.Options{}, gcs.Options{UploadMemory: 64 * kib}, func(b *bed) {
+		w := b.create("a", random(mib))
+		if sent := b.srv.Log().BytesIn(); sent < mib-64*kib {
+			b.Errorf("only %d bytes had been sent when Write returned", sent)
+		}
+		b.must(w.Abort())
+		b.wantNames()
+	})
+}
+
 func TestWritersWaitForMemory(t *testing.T) {
 	simulate(t, gcstest.Options{}, gcs.Options{UploadMemory: 64 * kib}, func(b *bed) {
 		held := b.srv.InjectAll(gcstest.On(gcstest.KindUpload, ""), gcstest.PauseBefore())
