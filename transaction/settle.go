@@ -46,6 +46,7 @@ func (r *root) finish(ctx context.Context, plan *storedPlan) error {
 	if err != nil {
 		return fmt.Errorf("transaction %s has committed, but %w", plan.ID, stuck(err))
 	}
+	_ = r.clear(ctx, plan.ID) // otherwise its author or Recover does
 	return nil
 }
 

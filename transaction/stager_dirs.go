@@ -30,16 +30,19 @@ func (s *stager) Mkdir(ctx context.Context, u filesystem.URI, opts filesystem.Mk
 	case s.holdsRoot(u):
 		return s.root.fsys.Mkdir(ctx, u.String(), &opts)
 	}
-	name, err := s.target(u)
-	if err != nil {
-		return err
+	name, inside := s.nameOf(u)
+	if !inside {
+		return s.tx.errOutside()
 	}
 	if parent := parentOf(name); !opts.Parents && parent != "" {
 		if _, err := s.Stat(ctx, filesystem.ParseURI(s.root.at(parent)), filesystem.StatOptions{}); err != nil {
 			return err
 		}
 	}
-	return s.tx.stageDir(ctx, name+"/", record.Put)
+	if err = s.tx.stageDir(ctx, name+"/", record.Put); opts.Parents && errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	return err
 }
 
 func (s *stager) removeDir(ctx context.Context, u filesystem.URI) error {
@@ -72,6 +75,8 @@ func (tx *Tx) stageDir(ctx context.Context, dir string, op record.Op) error {
 		entries := []record.Entry{{Path: dir, Op: op}}
 		if old, _ := tx.entry(dir); op == record.Delete {
 			entries = append(entries, tx.keepParent(old)...)
+		} else if old.Op == record.Put {
+			return nil, fs.ErrExist
 		}
 		return entries, nil
 	})
