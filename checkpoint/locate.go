@@ -15,7 +15,7 @@ import (
 	"github.com/tffs/tffs/checkpoint/internal/safetensors"
 	"github.com/tffs/tffs/checkpoint/internal/statefile"
 	"github.com/tffs/tffs/checkpoint/internal/table"
-	"github.com/tffs/tffs/checkpoint/internal/v1"
+	v1 "github.com/tffs/tffs/checkpoint/internal/v1"
 	"github.com/tffs/tffs/filesystem"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/tffs/tffs/checkpoint/internal/naming"
 	"github.com/tffs/tffs/checkpoint/internal/safetensors"
 	"github.com/tffs/tffs/checkpoint/internal/statefile"
-	"github.com/tffs/tffs/checkpoint/internal/v1"
+	v1 "github.com/tffs/tffs/checkpoint/internal/v1"
 	"github.com/tffs/tffs/filesystem"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/tffs/tffs/checkpoint/internal/bundle"
 	"github.com/tffs/tffs/checkpoint/internal/region"
 	"github.com/tffs/tffs/checkpoint/internal/table"
-	"github.com/tffs/tffs/checkpoint/internal/v1"
+	v1 "github.com/tffs/tffs/checkpoint/internal/v1"
 )
 
 // Listing a V1 file needs its first block and its last. These sizes are fetched

@@ -16,7 +16,7 @@ import (
 	"github.com/tffs/tffs/checkpoint"
 	"github.com/tffs/tffs/checkpoint/internal/bundle"
 	"github.com/tffs/tffs/checkpoint/internal/table"
-	"github.com/tffs/tffs/checkpoint/internal/v1"
+	v1 "github.com/tffs/tffs/checkpoint/internal/v1"
 	"github.com/tffs/tffs/filesystem"
 	"github.com/tffs/tffs/internal/crc"
 	"github.com/tffs/tffs/plugins/local"

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/tffs/tffs/checkpoint/internal/bundle"
-	"github.com/tffs/tffs/checkpoint/internal/v1"
+	v1 "github.com/tffs/tffs/checkpoint/internal/v1"
 	"github.com/tffs/tffs/tensor"
 )
 
