@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"sync"
+	"sync/atomic"
 
 	"github.com/spf13/cobra"
 )
@@ -19,6 +20,7 @@ type app struct {
 
 	started bool // the arguments were accepted and a command began
 	storage storage
+	typing  atomic.Bool // the input is a terminal, which a progress bar would write over
 
 	mu   sync.Mutex
 	code int // the exit code for the errors reported so far

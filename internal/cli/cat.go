@@ -114,7 +114,7 @@ func (r *byteRange) copy(w io.Writer, stream io.Reader) error {
 	if err == nil {
 		_, err = io.CopyN(w, stream, r.length)
 	}
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		return nil
 	}
 	return err

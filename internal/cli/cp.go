@@ -39,7 +39,7 @@ A checkpoint's data is published before its index, and the state file last.`,
   find . -name '*.json' | tffs cp -I gs://my-bucket/configs/`,
 		RunE: func(cmd *cobra.Command, args []string) error { return c.copy(cmd.Context(), args) },
 	}
-	cmd.Flags().BoolVarP(&c.recursive, "recursive", "r", false, "copy directories, with all below them")
+	c.addRecursiveFlag(cmd, "copy directories, with all below them")
 	c.addCopyFlags(cmd)
 	c.addExcludeFlag(cmd)
 	c.addAtomicFlag(cmd)

@@ -36,7 +36,7 @@ end in a slash. A pattern lists its matches: * ? [a-z] match within a name, and
 		RunE: func(cmd *cobra.Command, args []string) error { return l.run(cmd.Context(), args) },
 	}
 	cmd.Flags().BoolVarP(&l.long, "long", "l", false, "print sizes and times too")
-	cmd.Flags().BoolVarP(&l.recursive, "recursive", "r", false, "list the files at every depth")
+	l.addRecursiveFlag(cmd, "list the files at every depth")
 	cmd.Flags().BoolVarP(&l.all, "all", "a", false, "include tffs's own "+filesystem.HiddenPrefix+"* names")
 	l.sizes.addFlag(cmd)
 	l.addRawFlag(cmd)

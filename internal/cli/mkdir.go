@@ -26,7 +26,7 @@ for empty ones.`,
 			}
 			for _, dir := range args {
 				err := fsys.Mkdir(cmd.Context(), dir, &opts)
-				if errors.Is(err, fs.ErrNotExist) && !opts.Parents {
+				if errors.Is(err, fs.ErrNotExist) && !opts.Parents && filesystem.Base(dir) != "" {
 					err = withRemedy(err, "add -p to make missing parents")
 				}
 				a.report(err)

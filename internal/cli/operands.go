@@ -27,6 +27,13 @@ func (o *operands) addRawFlag(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&o.raw, "raw", false, "take * ? [ as ordinary characters, not wildcards")
 }
 
+// addRecursiveFlag adds -r, and -R for those whose fingers know that.
+func (o *operands) addRecursiveFlag(cmd *cobra.Command, usage string) {
+	cmd.Flags().BoolVarP(&o.recursive, "recursive", "r", false, usage)
+	cmd.Flags().BoolVarP(&o.recursive, "recurse", "R", false, usage)
+	cmd.Flags().Lookup("recurse").Hidden = true
+}
+
 func (o *operands) addStdinFlag(cmd *cobra.Command) {
 	cmd.Flags().BoolVarP(&o.fromStdin, "read-paths-from-stdin", "I", false, "read paths from standard input, one a line")
 }

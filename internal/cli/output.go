@@ -35,11 +35,17 @@ type outputError struct{ error }
 func (e outputError) Unwrap() error { return e.error }
 
 func newOutput(w io.Writer) *output {
-	o := &output{file: w, buf: bufio.NewWriterSize(w, 32<<10)}
-	if f, ok := w.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
-		o.fd, o.terminal, o.escape, o.eager = int(f.Fd()), true, true, true
+	fd, terminal := terminalFd(w)
+	return &output{file: w, fd: fd, terminal: terminal, escape: terminal, eager: terminal, buf: bufio.NewWriterSize(w, 32<<10)}
+}
+
+// terminalFd reports whether a reader or a writer is a terminal, and its descriptor.
+func terminalFd(stream any) (int, bool) {
+	f, ok := stream.(*os.File)
+	if !ok {
+		return 0, false
 	}
-	return o
+	return int(f.Fd()), term.IsTerminal(int(f.Fd()))
 }
 
 // Write passes bytes on unchanged.
@@ -78,8 +84,8 @@ func (o *output) divert(w io.Writer) {
 	o.buf.Reset(w)
 }
 
-// printf passes every string and error among args through [output.text], so
-// line ends and tabs belong in the format.
+// printf escapes every string and error among args for a terminal, so line ends
+// and tabs belong in the format.
 func (o *output) printf(format string, args ...any) {
 	if o.escape {
 		args = slices.Clone(args)
@@ -93,15 +99,6 @@ func (o *output) printf(format string, args ...any) {
 		}
 	}
 	_, _ = fmt.Fprintf(o, format, args...)
-}
-
-// text returns s as it may be written here: escaped for a terminal, and
-// unchanged for a program.
-func (o *output) text(s string) string {
-	if o.escape {
-		return escape(s)
-	}
-	return s
 }
 
 // json prints v as one line. Names in it should be of type [jsonText].

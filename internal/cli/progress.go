@@ -50,7 +50,9 @@ func (a *app) startProgress(label string) *progress {
 		}
 		select {
 		case <-time.After(progressDelay):
-			p.show(a.msg, a.out)
+			if !a.typing.Load() {
+				p.show(a.msg, a.out)
+			}
 		case <-p.stop:
 		}
 	}()
@@ -122,7 +124,9 @@ func (p *progress) position() (done, total int64) {
 	return p.files.Load(), p.totalFiles.Load()
 }
 
-func (p *progress) movesBytes() bool { return p.totalBytes.Load() > 0 || p.bytes.Load() > 0 }
+func (p *progress) movesBytes() bool {
+	return p.totalBytes.Load() > 0 || p.bytes.Load() > 0 || p.totalFiles.Load() == 0
+}
 
 func (p *progress) status(now time.Time) string {
 	done, total := p.position()
@@ -137,7 +141,7 @@ func (p *progress) status(now time.Time) string {
 	switch {
 	case !p.movesBytes():
 		text += fmt.Sprintf("%.0f/s", rate)
-	case total < done:
+	case total < done || total == 0:
 		text += fmt.Sprintf("%s  %s/s", byteSize(done), byteSize(int64(rate)))
 	default:
 		text += fmt.Sprintf("%s/%s%s  %s/s", byteSize(done), byteSize(total), more, byteSize(int64(rate)))

@@ -30,7 +30,7 @@ not ended, nothing is removed. A checkpoint's index goes before its data.`,
 		},
 		RunE: func(cmd *cobra.Command, args []string) error { return j.remove(cmd.Context(), args) },
 	}
-	cmd.Flags().BoolVarP(&j.recursive, "recursive", "r", false, "remove directories, with all below them")
+	j.addRecursiveFlag(cmd, "remove directories, with all below them")
 	cmd.Flags().BoolVarP(&j.opts.IgnoreMissing, "force", "f", false, "accept paths and patterns that match nothing")
 	j.addStdinFlag(cmd)
 	j.addFlags(cmd)

@@ -17,6 +17,8 @@ const interruptGrace = 20 * time.Millisecond
 // input returns standard input as a reader that gives up when ctx ends. A read
 // of the file itself cannot be interrupted.
 func (a *app) input(ctx context.Context) io.Reader {
+	_, terminal := terminalFd(a.stdin)
+	a.typing.Store(terminal)
 	r, w := io.Pipe()
 	context.AfterFunc(ctx, func() { w.CloseWithError(ctx.Err()) })
 	go func() {

@@ -19,11 +19,7 @@ func (j *job) begin(ctx context.Context, root string) (err error) {
 }
 
 // doomed reports whether an atomic job has failed, so that more work is in vain.
-func (j *job) doomed() bool {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.tx != nil && j.sum.Failed > 0
-}
+func (j *job) doomed() bool { return j.tx != nil && j.hasFailed() }
 
 // decide commits an atomic job in which nothing failed, and aborts any other.
 func (j *job) decide(ctx context.Context, err error) error {

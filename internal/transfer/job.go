@@ -33,6 +33,8 @@ type job struct {
 	// tx is the transaction that an atomic job has begun.
 	tx     *transaction.Tx
 	moving bool
+	// emptying says that the job lists and removes all that its directories hold.
+	emptying bool
 
 	puts     stages // by rank
 	newDirs  stages // the empty directories to make
@@ -108,6 +110,12 @@ func (j *job) fail(err error) {
 		j.mu.Unlock()
 	}
 	j.opts.Observer.Failed(err)
+}
+
+func (j *job) hasFailed() bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.sum.Failed > 0
 }
 
 // failListing records that a listing failed. Unless that only showed that

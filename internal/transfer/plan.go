@@ -94,8 +94,8 @@ func (p *planner) addFile(e pair) {
 		Target: p.target(e.name), TargetKey: p.key(p.dst.canonical + e.name),
 	}
 	it.Rank = p.rank(it.Target)
-	if e.old != nil && e.old.Size == it.Size {
-		it.Compare, it.TargetCRC32C = true, e.old.CRC32C
+	if e.old != nil {
+		it.Compare, it.TargetCRC32C, it.TargetVersion = e.old.Size == it.Size, e.old.CRC32C, e.old.Version
 	}
 	wanted, err := p.claim(it.TargetKey, e.canonical)
 	if err == nil && wanted {

@@ -161,6 +161,9 @@ func (p *publisher) send(ctx context.Context, it item, progress func(int64)) (Ac
 	isNew := it.TargetState == absent && p.dst.path != ""
 	if p.opts.NoClobber || isNew {
 		opts.If = filesystem.IfAbsent()
+	} else if it.TargetVersion != "" && p.dst.flat {
+		// A write to a bucket needs the version to be safe to repeat, and would look it up.
+		opts.If = filesystem.IfVersion(it.TargetVersion)
 	}
 	// A move removes the version that was listed. A ranked file that is newer than
 	// the listing may refer to files which are not in the plan.

@@ -35,6 +35,7 @@ func IsConsequence(err error) bool {
 // listing fails, or finds a transaction that has not ended, it removes nothing.
 func Remove(ctx context.Context, fsys *filesystem.FS, paths Paths, opts Options) (Summary, error) {
 	j := newJob(fsys, opts)
+	j.emptying = !j.staged
 	for batch := range j.describe(ctx, paths) {
 		for _, s := range batch {
 			j.planRemoval(ctx, s)
@@ -165,8 +166,8 @@ func (j *job) removeFile(ctx context.Context, it item) error {
 	return err
 }
 
-// removeDir leaves a directory that still holds something: what was skipped,
-// excluded or reported, or what is newer than the plan.
+// removeDir leaves a directory that still holds something. That is news only if
+// the job was to empty it: the rest may have been skipped, excluded or reported.
 func (j *job) removeDir(ctx context.Context, it item) {
 	var err error
 	switch {
@@ -179,7 +180,8 @@ func (j *job) removeDir(ctx context.Context, it item) {
 	switch {
 	case err == nil && !j.moving:
 		j.did(Event{Action: RemovedDir, Target: it.Source})
-	case err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, filesystem.ErrNotEmpty) && !errors.Is(err, filesystem.ErrNotDir):
+	case err == nil, errors.Is(err, fs.ErrNotExist), errors.Is(err, filesystem.ErrNotDir):
+	case !errors.Is(err, filesystem.ErrNotEmpty) || j.emptying && !j.hasFailed():
 		j.fail(err)
 	}
 }

@@ -28,6 +28,8 @@ type item struct {
 	Target      string
 	TargetKey   pathKey
 	TargetState targetState
+	// TargetVersion is the version that Sync listed there, if any.
+	TargetVersion string
 	// Compare says that the target has the source's size, and may need no copy.
 	Compare      bool
 	TargetCRC32C filesystem.Checksum

@@ -137,6 +137,21 @@ func TestSyncSparesAnExtraFileThatChanged(t *testing.T) {
 	w.wantFiles(dst, "extra", "new")
 }
 
+func TestRemoveReportsAFileNewerThanThePlan(t *testing.T) {
+	w := newWorld(t)
+	w.write(src, "sub/old")
+	w.before = func(step string) error {
+		if step == "remove old" {
+			w.write(src, "sub/new")
+		}
+		return nil
+	}
+	if sum, _ := Remove(t.Context(), w.fsys, paths(src), w.options()); sum.Failed != 1 || !errors.Is(w.errs[0], filesystem.ErrNotEmpty) {
+		t.Errorf("got %+v, %v", sum, w.errs)
+	}
+	w.wantFiles(src, "sub/new")
+}
+
 func TestOnlyNewCopiesShareAFlush(t *testing.T) {
 	names := []string{"m.index", "old"}
 	for i := range fewFiles {
