@@ -1,14 +1,18 @@
 package integration
 
 import (
+	"maps"
+	"os"
 	"testing"
 	"testing/fstest"
 
 	"github.com/spf13/afero"
 
+	"github.com/tffs/tffs/checkpoint"
 	"github.com/tffs/tffs/filesystem"
 	"github.com/tffs/tffs/filesystem/aferofs"
 	"github.com/tffs/tffs/filesystem/iofs"
+	"github.com/tffs/tffs/internal/fixture"
 )
 
 func TestAdaptersOnEveryPlugin(t *testing.T) {
@@ -34,5 +38,35 @@ func TestAdaptersOnEveryPlugin(t *testing.T) {
 				t.Error(err)
 			}
 		})
+	}
+}
+
+// TestCheckpointsThroughAdapters reads TensorFlow's files from an fs.FS, and saves
+// them twice, in transactions, to an afero.Fs.
+func TestCheckpointsThroughAdapters(t *testing.T) {
+	ctx, fsys := t.Context(), filesystem.New()
+	check := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	check(fsys.Register("embedded", iofs.NewPlugin(os.DirFS(fixture.Path(t, "run")))))
+	check(fsys.Register("afero", aferofs.NewPlugin(afero.NewMemMapFs())))
+	for _, uri := range []string{"embedded://ckpt-100", "embedded://"} {
+		source, err := checkpoint.Open(ctx, fsys, uri, nil)
+		check(err)
+		defer source.Close()
+		tensors, err := source.ReadAll(ctx, nil)
+		check(err)
+		check(checkpoint.Save(ctx, fsys, "afero:///run/model", tensors, nil))
+		saved, err := checkpoint.Open(ctx, fsys, "afero:///run/model", nil)
+		check(err)
+		defer saved.Close()
+		want, err := source.Digests(ctx, nil)
+		check(err)
+		if got, err := saved.Digests(ctx, nil); len(want) == 0 || !maps.Equal(got, want) {
+			t.Errorf("%s: saved %v, %v; want %v", uri, got, err, want)
+		}
 	}
 }

@@ -56,6 +56,9 @@ func runRandomCalls(t *testing.T, p pluginUnderTest, implied bool) {
 				}
 			}
 		}
+		if _, err := fsys.RemoveAll(t.Context(), r.root, nil); err != nil {
+			t.Fatal(err)
+		}
 	}
 }
 
