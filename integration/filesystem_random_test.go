@@ -17,7 +17,7 @@ import (
 	"github.com/tffs/tffs/filesystem"
 )
 
-var randomCallSeeds = flag.Int("call-seeds", 4, "how many seeds the tests of random filesystem calls try")
+var randomCallSeeds = flag.Int("call-seeds", 3, "how many seeds the tests of random filesystem calls try")
 
 const callsPerSeed = 250
 

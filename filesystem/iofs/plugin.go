@@ -23,7 +23,9 @@ var errReadOnly = fmt.Errorf("%w: an fs.FS can only be read", fs.ErrPermission)
 
 // NewPlugin returns a plugin that reads from source. The host of a URI is the
 // first directory: under the scheme "app", app://models/m.index is the file
-// "models/m.index". Every change fails with [fs.ErrPermission].
+// "models/m.index". Name what is at the top with three slashes, as in app:///m, or
+// package checkpoint takes it for a folder. Every change fails with
+// [fs.ErrPermission].
 //
 // A file that has no ReadAt and no Seek, such as a compressed one in a zip
 // archive, is held in memory from its first read until it is closed.
