@@ -53,7 +53,7 @@ func TestCheckpointsThroughAdapters(t *testing.T) {
 	}
 	check(fsys.Register("embedded", iofs.NewPlugin(os.DirFS(fixture.Path(t, "run")))))
 	check(fsys.Register("afero", aferofs.NewPlugin(afero.NewMemMapFs())))
-	for _, uri := range []string{"embedded:///ckpt-100", "embedded://"} {
+	for _, uri := range []string{"embedded:///ckpt-100", "embedded:///"} {
 		source, err := checkpoint.Open(ctx, fsys, uri, nil)
 		check(err)
 		defer source.Close()
