@@ -19,8 +19,8 @@ import (
 	"github.com/tffs/tffs/bench/internal/system"
 )
 
-// ProfileVariable, if set, is the path, without extension, of the CPU and
-// allocation profiles that a worker writes.
+// ProfileVariable names the environment variable that asks a worker for CPU and
+// allocation profiles. Its value is their path, without extension.
 const ProfileVariable = "TFFS_BENCH_PROFILE"
 
 // A Result is what a worker reports.
