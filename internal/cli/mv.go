@@ -37,6 +37,9 @@ func (c *copyJob) move(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
+	if scheme := filesystem.ParseURI(dst).Scheme; scheme == "mem" || scheme == "ram" {
+		return usagef("%s:// ends with this command, so what is moved there would be lost", scheme)
+	}
 	c.recursive = true
 	return c.run(ctx, "Moving", func(fsys *filesystem.FS) (transfer.Summary, error) {
 		return transfer.Move(ctx, fsys, c.each(ctx, fsys, c.operands, sources), dst, c.opts)
