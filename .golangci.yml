@@ -18,6 +18,7 @@ linters:
       exclude-functions:
         # Abort is deferred beside every Commit, whose error is the one that counts.
         - (*github.com/tffs/tffs/filesystem.Writer).Abort
+        - (*github.com/tffs/tffs/transaction.Tx).Abort
         - (*github.com/tffs/tffs/checkpoint.Writer).Abort
     nolintlint:
       require-explanation: true

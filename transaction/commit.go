@@ -18,17 +18,17 @@ import (
 // there. After any other error but [ErrExpired], [Tx.Status] or another Commit
 // tells the outcome.
 //
-// From the commit point on, Commit outlives ctx by up to 30 seconds.
+// From the commit point on, Commit outlives ctx by up to a minute.
 func (tx *Tx) Commit(ctx context.Context) error {
 	tx.ending.Lock()
 	defer tx.ending.Unlock()
 	err := tx.end(ctx, true)
-	switch {
-	case tx.verdict.state == Committed:
+	switch tx.verdict.state {
+	case Committed:
 		return nil // what could not be cleared is left to Recover
-	case tx.verdict.state == Aborted:
+	case Aborted:
 		err = cmp.Or(tx.verdict.objection, ErrAborted)
-	case tx.verdict.state == Expired:
+	case Expired:
 		err = ErrExpired
 	}
 	return opError("commit", tx.root.uri, err)
@@ -36,7 +36,7 @@ func (tx *Tx) Commit(ctx context.Context) error {
 
 // Abort closes the transaction for every participant and removes what was staged.
 // If a commit came first, Abort sees that it is published and returns
-// [ErrCommitted], so it is safe to defer. It outlives ctx by up to 30 seconds,
+// [ErrCommitted], so it is safe to defer. It outlives ctx by up to a minute,
 // and so works with one that has already ended.
 func (tx *Tx) Abort(ctx context.Context) error {
 	tx.ending.Lock()
@@ -96,6 +96,8 @@ func (tx *Tx) decide(ctx context.Context, commit bool) (err error) {
 
 // clear removes the given objects and the folder, or with nil all that is in it.
 func (tx *Tx) clear(ctx context.Context, objects folder) (err error) {
+	ctx, cancel := withGrace(ctx)
+	defer cancel()
 	switch {
 	case tx.cleared || !tx.wrote.Load():
 	case objects != nil:

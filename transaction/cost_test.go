@@ -53,7 +53,7 @@ func TestRoundTripsOfASoloCommit(t *testing.T) {
 }
 
 func TestRoundTripsOfASharedCommit(t *testing.T) {
-	onGCS.run(t, func(w *world) {
+	on(t, bothWays[:2], func(w *world) {
 		w.commit(threeRanks(1, "old"))
 		p := w.spawn()
 		tx := p.begin()
@@ -62,8 +62,10 @@ func TestRoundTripsOfASharedCommit(t *testing.T) {
 		equal(w, "Join", w.srv.RoundTrips(func() { tx = p.join(token) }), 3)
 		equal(w, "staging", w.srv.RoundTrips(func() { w.stageAtOnce(tx, threeRanks(4, "new")) }), 3)
 		w.stage(w.plain.join(token), files{"data-other": "new"})
-		// 6 as when alone, 3 to seal, list and read, 2 to clear, and 1 to look up the other's file.
-		equal(w, "Commit", w.srv.RoundTrips(func() { w.must(tx.Commit(w.ctx)) }), 12)
+		// As when alone, and 3 to seal, list and read, and 2 to clear. A move first
+		// looks up the file that the other staged.
+		want := map[bool]int{false: 6 + 5 + 1, true: 12 + 5}[w.copies]
+		equal(w, "Commit", w.srv.RoundTrips(func() { w.must(tx.Commit(w.ctx)) }), want)
 	})
 }
 

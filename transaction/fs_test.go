@@ -4,13 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"strings"
 	"testing"
 
+	"github.com/spf13/afero"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tffs/tffs/filesystem"
+	"github.com/tffs/tffs/filesystem/aferofs"
 	"github.com/tffs/tffs/filesystem/fstest"
 	"github.com/tffs/tffs/internal/gcstest"
 	"github.com/tffs/tffs/plugins/gcs"
@@ -46,6 +49,7 @@ func TestConformance(t *testing.T) {
 	}
 	for name, setup := range setups {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			fstest.Run(t, func(t *testing.T) (*filesystem.FS, string) {
 				fsys, root := setup(t)
 				tx, err := transaction.Begin(t.Context(), fsys, root, nil)
@@ -311,4 +315,44 @@ func TestPluginWithOnlyTheRequiredMethods(t *testing.T) {
 	w.must(errors.Join(err, tx.Commit(w.ctx)))
 	w.wantFiles(files{"log": "12", "sub/b": "m"})
 	w.wantClean()
+}
+
+func TestSubdirectoryViewStaysInTheTransaction(t *testing.T) {
+	on(t, everyPlace, func(w *world) {
+		for _, name := range []string{"first", "second", "third"} {
+			tx := w.plain.begin()
+			view := afero.NewBasePathFs(aferofs.New(w.ctx, tx.FS(), w.root), "/sub")
+			w.must(afero.WriteFile(view, name, []byte("new"), 0o666))
+			equal(w, "before the commit", w.read(w.plain.fsys, "sub/"+name), "absent")
+			if name == "second" {
+				w.put(files{"sub/second": "plain"})
+				w.wantErr(tx.Commit(w.ctx), transaction.ErrConflict)
+			} else {
+				w.must(tx.Commit(w.ctx))
+			}
+			w.wantErr(afero.WriteFile(view, "late", nil, 0o666), transaction.ErrClosed)
+		}
+		w.wantFiles(files{"sub/first": "new", "sub/second": "plain", "sub/third": "new"})
+	})
+}
+
+func TestAppendTooLargeToKeep(t *testing.T) {
+	inMemory.run(t, func(w *world) {
+		large := strings.Repeat("x", 17<<20)
+		w.put(files{"log": "start"})
+		tx := w.plain.begin()
+		w.appendTo(tx.FS(), "log", large)
+
+		overtaken, err := tx.FS().Append(w.ctx, w.at("other"), nil)
+		w.must(err)
+		_, err = io.WriteString(overtaken, large)
+		w.must(err)
+		w.appendTo(tx.FS(), "other", "quick")
+		w.wantErr(overtaken.Close(), filesystem.ErrPrecondition)
+
+		w.must(tx.Commit(w.ctx))
+		equal(w, "log", strings.Replace(w.read(w.plain.fsys, "log"), large, "+", 1), "start+")
+		equal(w, "other", w.read(w.plain.fsys, "other"), "quick")
+		w.wantClean()
+	})
 }

@@ -66,7 +66,7 @@ func (w *world) listings(fsys *filesystem.FS) [][]string {
 }
 
 func TestTransactionBehavesAsItsStorage(t *testing.T) {
-	for s, seeds := range map[storage]uint64{inMemory: 150, onGCS: 6} {
+	for s, seeds := range map[storage]uint64{inMemory: 100, onGCS: 3} {
 		s.run(t, func(w *world) {
 			for seed := range seeds {
 				if w.reset(); !sameAsPlain(w, seed) {

@@ -34,7 +34,10 @@ func boot(t *testing.T, disk afero.Fs, copies bool) *world {
 
 func onCrashingDisks(t *testing.T, test func(t *testing.T, copies bool)) {
 	for _, s := range bothWays[2:] {
-		t.Run(s.String(), func(t *testing.T) { test(t, s.copies) })
+		t.Run(s.String(), func(t *testing.T) {
+			t.Parallel()
+			test(t, s.copies)
+		})
 	}
 }
 
@@ -132,7 +135,14 @@ func TestPowerLossWhileAnAbortIsCleared(t *testing.T) {
 		w.must(errors.Join(w.remove(tx.FS(), "a"), w.remove(tx.FS(), "b"), w.remove(tx.FS(), "c")))
 		disk.failAfter = step
 		finished, disk.failAfter = tx.Abort(w.ctx) == nil, -1
-		for _, image := range losePower(disk, random, func() { w.recoverAll() }) {
+		var images []afero.Fs
+		disk.changed = func() {
+			for range 8 {
+				images = append(images, disk.image(random))
+			}
+		}
+		w.recoverAll()
+		for _, image := range images {
 			after := boot(t, image, false)
 			if err := after.plain.join(token).Commit(w.ctx); err == nil {
 				after.wantFiles(nil)

@@ -98,6 +98,7 @@ type farm struct {
 func onFarms(t *testing.T, test func(farm)) {
 	for _, s := range []storage{onDisk, onGCS, {"gs", true}} {
 		t.Run(s.String(), func(t *testing.T) {
+			t.Parallel()
 			f := farm{world: &world{T: t, storage: s, ctx: t.Context(), root: t.TempDir()}}
 			if s.scheme == "gs" {
 				f.endpoint, f.root = gcstest.New(t, &gcstest.Options{NoMove: s.copies}).URL(), "gs://"+gcstest.Bucket+"/run"

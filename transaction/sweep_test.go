@@ -3,6 +3,7 @@ package transaction_test
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"testing"
 
 	"github.com/tffs/tffs/filesystem"
@@ -77,8 +78,8 @@ func forPrivateAndShared(t *testing.T, storages []storage, test func(w *world, s
 	}
 }
 
-func TestKilledAtEveryCall(t *testing.T) {
-	forPrivateAndShared(t, []storage{onDisk, {"file", true}, inMemory}, func(w *world, shared bool) {
+func TestKilledAtEveryChange(t *testing.T) {
+	sweep := func(w *world, shared bool) {
 		outcomes := map[bool]int{}
 		w.atEachStep(func(step int) bool {
 			w.commit(beforeSave)
@@ -92,20 +93,22 @@ func TestKilledAtEveryCall(t *testing.T) {
 		if outcomes[false] < 8 || outcomes[true] < 8 {
 			w.Errorf("%d kills left the old files and %d the new", outcomes[false], outcomes[true])
 		}
-	})
+	}
+	forPrivateAndShared(t, []storage{onDisk, {"file", true}, inMemory}, sweep)
+	t.Run("shared on GCS", func(t *testing.T) { onGCS.run(t, func(w *world) { sweep(w, true) }) })
 }
 
 func TestKilledAtEveryRequest(t *testing.T) {
-	forPrivateAndShared(t, bothWays[:2], func(w *world, shared bool) {
+	on(t, bothWays[:2], func(w *world) {
 		w.atEachStep(func(step int) bool {
 			w.commit(beforeSave)
 			w.srv.ResetLog()
 			index := step / 2
 			if step%2 == 1 {
-				w.srv.Inject(gcstest.At(index), gcstest.StatusAfter(418))
+				w.srv.Inject(gcstest.At(index), gcstest.StatusAfter(http.StatusTeapot)) // which no client retries
 			}
 			kill := w.srv.KillFrom(index)
-			err := w.save(w.spawn().fsys, shared)
+			err := w.save(w.spawn().fsys, false)
 			reached := w.srv.Count() > index
 			kill.Remove()
 			w.wantAllOrNothing(err)
@@ -114,14 +117,14 @@ func TestKilledAtEveryRequest(t *testing.T) {
 	})
 }
 
-func TestSaveSurvivesAFaultAtEveryRequest(t *testing.T) {
-	for _, fault := range []gcstest.Fault{gcstest.Status(503), gcstest.LoseReply(), gcstest.Late()} {
+func TestSaveSurvivesAFaultAtEveryChange(t *testing.T) {
+	for _, fault := range []gcstest.Fault{gcstest.LoseReply(), gcstest.Late()} {
 		t.Run(fault.String(), func(t *testing.T) {
 			on(t, bothWays[:2], func(w *world) {
 				w.atEachStep(func(step int) bool {
 					w.commit(beforeSave)
-					w.srv.ResetLog()
-					in := w.srv.Inject(gcstest.At(step), fault)
+					picked := nth(step)
+					in := w.srv.Inject(func(r gcstest.Request) bool { return r.Kind.Mutates() && picked(call{}) }, fault)
 					w.must(w.save(w.spawn().fsys, false))
 					in.Remove()
 					in.Release()

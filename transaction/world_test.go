@@ -72,7 +72,10 @@ type world struct {
 func on(t *testing.T, storages []storage, test func(*world)) {
 	t.Helper()
 	for _, s := range storages {
-		t.Run(s.String(), func(t *testing.T) { s.run(t, test) })
+		t.Run(s.String(), func(t *testing.T) {
+			t.Parallel()
+			s.run(t, test)
+		})
 	}
 }
 
