@@ -39,7 +39,7 @@ func (g *guess) next() int {
 	if g == nil {
 		return firstGuesses
 	}
-	return min(max(guessGrowth*(g.good-1), 1), listWindow) // the last cut always finds names
+	return min(max(guessGrowth*(g.good-1), 1), listWidth) // the last cut always finds names
 }
 
 // cut returns spans that together are sp, with at most the given number of guessed cuts.

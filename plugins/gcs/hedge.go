@@ -9,7 +9,7 @@ import (
 
 const (
 	// minHedgeDelay is the least that a request is given, and the margin on top
-	// of twice the usual time.
+	// of its limit.
 	minHedgeDelay = 30 * time.Millisecond
 	// blindHedgeDelay is the time given to a request with none like it to go by.
 	blindHedgeDelay = time.Second
@@ -91,7 +91,8 @@ func (c *latencyClass) untilHedge(elapsed time.Duration) time.Duration {
 		return recheck
 	case c.count > 0:
 		recent := slices.Sorted(slices.Values(c.samples[:min(c.count, samplesKept)]))
-		limit = 2*recent[len(recent)*2/3] + minHedgeDelay
+		// The second bound is the lower one in a burst, whose requests queue behind each other.
+		limit = min(2*recent[len(recent)*2/3], recent[len(recent)*9/10]+recent[0]) + minHedgeDelay
 	case l.seen:
 		limit = min(limit, 10*l.fastest+minHedgeDelay)
 	}

@@ -16,8 +16,10 @@ import (
 )
 
 const (
-	// listWindow bounds the pages that are fetched or held ahead of the caller.
-	listWindow = 64
+	// listWidth bounds the pages in flight, and listWindow how far ahead of the
+	// caller they may be, which is further so that one slow page stops no others.
+	listWidth  = 64
+	listWindow = 2 * listWidth
 	fullPage   = 1000
 )
 
@@ -78,7 +80,7 @@ func (p *Plugin) List(ctx context.Context, u filesystem.URI, opts filesystem.Lis
 		ctx, cancel := context.WithCancel(ctx)
 		l := &listing{
 			ctx: ctx, s: s, bucket: dir.bucket, prefix: dir.name + opts.Prefix, opts: opts,
-			done: make(chan *span, listWindow+1), spans: []*span{{open: true}},
+			done: make(chan *span, listWidth+1), spans: []*span{{open: true}},
 		}
 		defer l.tasks.Wait()
 		defer cancel()
@@ -126,7 +128,7 @@ func (l *listing) nextPage() ([]filesystem.Info, error) {
 func (l *listing) launch() {
 	for i, sp := range l.spans[:min(len(l.spans), listWindow)] {
 		// New cuts push pages out of the window, so those are counted too.
-		if sp.started || i > 0 && (l.running >= listWindow || l.held >= listWindow*2) {
+		if sp.started || i > 0 && (l.running >= listWidth || l.held >= listWindow) {
 			continue
 		}
 		sp.started = true

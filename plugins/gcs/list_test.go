@@ -92,7 +92,7 @@ func TestListingRunsOnlySoFarAheadOfItsCaller(t *testing.T) {
 			case 100:
 				b.wantRequests(gcstest.KindList)
 			case 200:
-				if n := b.srv.Count(); n < 32 || n > 70 {
+				if n := b.srv.Count(); n < 64 || n > 140 {
 					b.Errorf("%d requests ahead of the caller", n)
 				}
 				return
