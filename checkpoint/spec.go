@@ -46,15 +46,15 @@ func (f Format) CanStore(dtype tensor.DType) bool {
 // SortPlan puts a plan in the order in which [Save] writes the format. V1 accepts
 // no other; in safetensors it keeps every tensor aligned.
 func SortPlan(plan []Spec, format Format) {
-	slices.SortStableFunc(plan, func(a, b Spec) int {
+	slices.SortFunc(plan, func(a, b Spec) int {
 		switch {
 		case format == Safetensors:
 			return cmp.Or(safetensors.CompareTypes(a.DType, b.DType), strings.Compare(a.Name, b.Name))
-		case format == V1 && a.Name == b.Name:
+		case a.Name == b.Name:
 			return bytes.Compare(bundle.SliceKey("", a.spelledSlice()), bundle.SliceKey("", b.spelledSlice()))
-		case format == V2 && a.Name != b.Name && a.Name == objectgraph.Key:
+		case format == V2 && a.Name == objectgraph.Key:
 			return 1
-		case format == V2 && a.Name != b.Name && b.Name == objectgraph.Key:
+		case format == V2 && b.Name == objectgraph.Key:
 			return -1
 		}
 		return strings.Compare(a.Name, b.Name)
