@@ -83,12 +83,13 @@ func (h *harness) run(ctx context.Context) error {
 				continue
 			}
 			if run := h.runCell(ctx, c, repeat); ctx.Err() == nil {
+				log.Print(run)
 				results.Runs = append(results.Runs, run)
 			}
 		}
 	}
 	err = errors.Join(ctx.Err(), h.publish(results))
-	if slices.ContainsFunc(cells, func(c *cell) bool { return c.failed }) {
+	if slices.ContainsFunc(results.Runs, func(r report.Run) bool { return r.Error != "" }) {
 		err = errors.Join(err, errors.New("some runs failed"))
 	}
 	return err
@@ -130,7 +131,6 @@ func (h *harness) runCell(ctx context.Context, c *cell, repeat int) report.Run {
 		c.failed, t.run.Error = true, err.Error()
 	}
 	c.spent += time.Since(start)
-	log.Print(t.run)
 	return t.run
 }
 
