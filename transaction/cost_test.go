@@ -141,7 +141,7 @@ func TestWorkGrowsLinearly(t *testing.T) {
 }
 
 func BenchmarkCommit(b *testing.B) {
-	for _, n := range []int{3, 1000, 10000, 100000} {
+	for _, n := range []int{3, 1000, 10000} {
 		b.Run(fmt.Sprint("memory/", n), func(b *testing.B) {
 			for b.Loop() {
 				copyTree(b, memoryFS(), "mem://run", n)

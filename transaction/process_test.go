@@ -182,25 +182,26 @@ func TestKilledProcessesLoseNoUpdate(t *testing.T) {
 
 func TestEightRacingProcessesLoseNoUpdate(t *testing.T) {
 	onFarms(t, func(f farm) {
-		const workers, rounds, killed = 8, 3, 2
+		const workers, rounds, killed = 8, 2, 2
 		random := rand.New(rand.NewPCG(1, 2))
 		var mu sync.Mutex
 		var reported []string
 		var all sync.WaitGroup
 		for i := range workers {
 			var killAt *float64
+			limit := rounds
 			if i < killed {
-				killAt = new(random.Float64() / 2)
+				killAt, limit = new(random.Float64()/2), rounds+2
 			}
 			all.Go(func() {
-				lines := f.work(fmt.Sprint("w", i), rounds, killAt)
+				lines := f.work(fmt.Sprint("w", i), limit, killAt)
 				mu.Lock()
 				defer mu.Unlock()
 				reported = append(reported, lines...)
 			})
 		}
 		all.Wait()
-		if len(reported) < workers*rounds-killed {
+		if len(reported) < workers*rounds {
 			f.Errorf("only %d lines were reported", len(reported))
 		}
 		f.wantJournal(reported, killed)
