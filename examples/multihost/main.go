@@ -82,7 +82,7 @@ func coordinate(ctx context.Context, fsys *filesystem.FS, dir string, hosts int)
 	if err != nil {
 		return err
 	}
-	defer tx.Abort(ctx) //nolint:errcheck // it only matters after another error
+	defer tx.Abort(ctx)
 	token, err := tx.Share(ctx)
 	if err != nil {
 		return err
