@@ -47,6 +47,23 @@ func TestStragglersAreOvertaken(t *testing.T) {
 	}
 }
 
+func TestHedgeThatStragglesIsHedgedToo(t *testing.T) {
+	simulate(t, distant, gcs.Options{}, func(b *bed) {
+		b.write("first", one)
+		b.srv.InjectN(2, named(gcstest.KindUpload, "a"), straggle)
+		b.srv.InjectN(2, named(gcstest.KindRead, "a"), straggle)
+		start := time.Now()
+		b.write("a", two)
+		b.wantRead("first", one)
+		b.wantRead("a", two)
+		if took := time.Since(start); took > time.Second || b.plugin.Stats().Hedges != 4 {
+			b.Errorf("took %v: %+v", took, b.plugin.Stats())
+		}
+		time.Sleep(time.Minute)
+		b.wantStored("a", two)
+	})
+}
+
 func TestSlowServiceIsNotFloodedWithHedges(t *testing.T) {
 	simulate(t, distant, gcs.Options{StatMaxAge: gcs.Off}, func(b *bed) {
 		b.srv.Put(bucket, "a", one)

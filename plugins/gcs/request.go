@@ -2,7 +2,6 @@ package gcs
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"net/http"
 	"time"
@@ -28,14 +27,12 @@ func (k kind) mutates() bool { return k != kindStat && k != kindRead && k != kin
 // service copies bytes and says nothing.
 const slowServerFactor = 4
 
-var errOvertaken = errors.New("another copy of the request finished first")
-
 // A request is something asked of the service, however many attempts it takes.
 type request[T any] struct {
 	kind kind
 	key  objectKey
 	size int64 // of an upload
-	// send makes one attempt. Two may run at once. An upload calls a.seal; a
+	// send makes one attempt. Several may run at once. An upload calls a.seal; a
 	// download that succeeds leaves the attempt running, and its slot taken.
 	send func(a *attempt) (T, error)
 	// surplus, if set, disposes of a success that came second.
@@ -93,100 +90,6 @@ func (r *request[T]) try(ctx context.Context, s *session) (value T, err error) {
 		s.plugin.names.throttled(r.key)
 	}
 	return value, err
-}
-
-// race makes one attempt, and a second beside it if the first is a straggler.
-func (r *request[T]) race(ctx context.Context, s *session) (T, error) {
-	class := s.plugin.latencies.class(r.kind, r.size)
-	first := r.newAttempt(ctx, s)
-	if s.NoHedge || r.kind == kindRewrite || r.kind == kindMove {
-		out := r.run(s, first, class)
-		r.note(out)
-		return out.value, out.err
-	}
-	outcomes := make(chan outcome[T], 2)
-	go func() { outcomes <- r.run(s, first, class) }()
-	if out, ended := awaitUnlessStraggling(ctx, first, class, outcomes); ended {
-		r.note(out)
-		return out.value, out.err
-	}
-	s.plugin.counters.hedges.Add(1)
-	second := r.newAttempt(ctx, s)
-	go func() { outcomes <- r.run(s, second, class) }()
-
-	out := <-outcomes
-	rival := first
-	if out.attempt == first {
-		rival = second
-	}
-	out = r.decide(s, out, rival, outcomes)
-	return out.value, out.err
-}
-
-// awaitUnlessStraggling returns the attempt's outcome, or false when it is time to hedge.
-func awaitUnlessStraggling[T any](ctx context.Context, a *attempt, class *latencyClass, outcomes <-chan outcome[T]) (outcome[T], bool) {
-	for wait := minHedgeDelay; wait > 0; {
-		due := time.Now().Add(wait)
-		select {
-		case out := <-outcomes:
-			return out, true
-		case <-time.After(wait):
-		}
-		// If even the timer is late, it is this process that is slow.
-		if wait = minHedgeDelay; time.Since(due) < maxTimerLag && !a.idle.Load() && ctx.Err() == nil {
-			wait = class.untilHedge(time.Since(a.started))
-		}
-	}
-	return outcome[T]{}, false
-}
-
-// decide picks the result of a race whose first outcome is in, and ends the rival.
-func (r *request[T]) decide(s *session, first outcome[T], rival *attempt, outcomes <-chan outcome[T]) outcome[T] {
-	r.note(first)
-	// A refused change may have been refused because the rival made it.
-	if first.err != nil && (transient(first.err) || r.kind.mutates() && !r.scratch) {
-		second := <-outcomes
-		if r.note(second); second.err == nil || transient(first.err) {
-			return second
-		}
-		return first
-	}
-	if first.err == nil && r.kind == kindUpload && !rival.withdraw() && r.letLand(s, rival, outcomes) {
-		r.doubt = true
-		return first
-	}
-	rival.abandon(errOvertaken)
-	second := <-outcomes
-	r.note(second)
-	switch {
-	case second.err == nil && first.err != nil:
-		return second
-	case second.err == nil && r.surplus != nil:
-		r.surplus(second.value)
-	}
-	return first
-}
-
-// letLand waits in the background for an upload that lost its race but cannot be
-// called back. If the winner's object were removed before it lands, it would
-// bring that back, so our own writes to the name wait, and a landing is undone.
-func (r *request[T]) letLand(s *session, rival *attempt, outcomes <-chan outcome[T]) bool {
-	if r.surplus == nil {
-		return false
-	}
-	rival.detach()
-	release := s.plugin.names.hold(r.key)
-	started := s.plugin.linger(func() {
-		defer release()
-		defer context.AfterFunc(s.plugin.life, func() { rival.abandon(errOvertaken) })()
-		if out := <-outcomes; out.err == nil {
-			r.surplus(out.value)
-		}
-	})
-	if !started {
-		release()
-	}
-	return started
 }
 
 func (r *request[T]) newAttempt(ctx context.Context, s *session) *attempt {
