@@ -17,6 +17,7 @@ import (
 	"github.com/tffs/tffs/checkpoint/internal/slab"
 	"github.com/tffs/tffs/filesystem"
 	"github.com/tffs/tffs/internal/fixture"
+	"github.com/tffs/tffs/internal/proptest"
 	"github.com/tffs/tffs/tensor"
 )
 
@@ -77,7 +78,7 @@ func checkReads(s *store, uri string, want *tensor.Tensor, slice tensor.Slice, d
 }
 
 func TestAnySliceOfAnyPartition(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		s := newStore(t)
 		shape := tensor.Shape(rapid.SliceOfN(rapid.SampledFrom([]int64{3, 5, 2, 1, 8, 0}), 0, 4).Draw(t, "shape"))
 		dtypes := rapid.SampledFrom([]tensor.DType{tensor.Float32, tensor.Float16, tensor.Int64, tensor.Complex64, tensor.Bool})

@@ -14,13 +14,14 @@ import (
 
 	"github.com/tffs/tffs/filesystem"
 	"github.com/tffs/tffs/internal/crc"
+	"github.com/tffs/tffs/internal/proptest"
 )
 
 func TestReadRangesGivesEachRangeItsBytesAndChecksum(t *testing.T) {
 	fsys, _ := newRemote(t)
 	data := randomBytes(3 << 20)
 	f := openNew(t, fsys, data)
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		ranges := rapid.SliceOfN(rapid.Custom(func(t *rapid.T) filesystem.Range {
 			off := rapid.IntRange(0, len(data)).Draw(t, "offset")
 			return filesystem.Range{Offset: int64(off), Data: make([]byte, rapid.IntRange(0, len(data)-off).Draw(t, "length"))}

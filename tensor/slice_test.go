@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/tffs/tffs/internal/proptest"
 )
 
 func TestParseSlice(t *testing.T) {
@@ -63,7 +65,7 @@ func positions(shape Shape, s Slice) []int32 {
 }
 
 func TestSlicesAgreeWithEnumeration(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		shape := Shape(rapid.SliceOfN(rapid.Int64Range(1, 5), 0, 4).Draw(t, "shape"))
 		a, b := drawSlice(t, shape), drawSlice(t, shape)
 		boxA, boxB := must(a.Resolve(shape)), must(b.Resolve(shape))

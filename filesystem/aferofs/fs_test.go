@@ -16,6 +16,7 @@ import (
 
 	"github.com/tffs/tffs/filesystem"
 	"github.com/tffs/tffs/filesystem/aferofs"
+	"github.com/tffs/tffs/internal/proptest"
 	"github.com/tffs/tffs/plugins/memory"
 )
 
@@ -65,7 +66,7 @@ func fileOp(t *rapid.T) func(afero.File) string {
 
 func TestEditsMatchTheOperatingSystem(t *testing.T) {
 	disk, view := afero.NewBasePathFs(afero.NewOsFs(), t.TempDir()), newView(t)
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		flag := os.O_RDWR | rapid.SampledFrom([]int{0, os.O_TRUNC, os.O_CREATE}).Draw(t, "flag")
 		ops := rapid.SliceOfN(rapid.Custom(fileOp), 0, 12).Draw(t, "ops")
 		transcript := func(storage afero.Fs) (results []string) {

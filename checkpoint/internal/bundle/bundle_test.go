@@ -17,6 +17,7 @@ import (
 	"github.com/tffs/tffs/checkpoint/internal/wire"
 	"github.com/tffs/tffs/internal/crc"
 	"github.com/tffs/tffs/internal/fixture"
+	"github.com/tffs/tffs/internal/proptest"
 	"github.com/tffs/tffs/tensor"
 )
 
@@ -107,7 +108,7 @@ func TestSliceKey(t *testing.T) {
 	if got, want := hex.EncodeToString(key), "006100ffff0000010103807fbfc040e02000f0100000"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		a, b := rapid.Int64().Draw(t, "a"), rapid.Int64().Draw(t, "b")
 		if bytes.Compare(appendOrdered(nil, a), appendOrdered(nil, b)) != cmp.Compare(a, b) {
 			t.Fatal("the codes sort otherwise than the numbers")

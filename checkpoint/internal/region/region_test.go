@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/tffs/tffs/internal/proptest"
 )
 
 func drawWhole(t *rapid.T) Box {
@@ -37,7 +39,7 @@ func positions(b, outer Box) []int64 {
 }
 
 func TestRunsVisitEachElement(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		from := drawWhole(t)
 		to := drawWithin(t, from)
 		b := drawWithin(t, to)
@@ -58,7 +60,7 @@ func TestRunsVisitEachElement(t *testing.T) {
 }
 
 func TestCutKeepsOrder(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		whole := drawWhole(t)
 		b := drawWithin(t, whole)
 		start := rapid.Int64Range(0, b.Count()).Draw(t, "start")
@@ -106,7 +108,7 @@ func drawTiling(t *rapid.T, whole Box) []Box {
 }
 
 func TestCheckTilingAndIndexAgreeWithCounting(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		whole := drawWhole(t)
 		boxes := drawTiling(t, slices.Clone(whole))
 		boxes = boxes[rapid.IntRange(0, 1).Draw(t, "dropped"):]

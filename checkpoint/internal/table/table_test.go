@@ -17,6 +17,7 @@ import (
 
 	"github.com/tffs/tffs/internal/crc"
 	"github.com/tffs/tffs/internal/fixture"
+	"github.com/tffs/tffs/internal/proptest"
 )
 
 func build(pairs map[string]string) ([]byte, error) {
@@ -84,7 +85,7 @@ func TestRebuildsTensorFlowsBytes(t *testing.T) {
 func TestRoundTrip(t *testing.T) {
 	key := rapid.Map(rapid.SliceOfN(rapid.SampledFrom([]byte{0, 1, 2, 0xfe, 0xff}), 0, 5), func(b []byte) string { return string(b) })
 	value := rapid.Map(rapid.SampledFrom([]int{0, 0, 1, 1, 200, blockSize / 2, LoneSize}), func(n int) string { return strings.Repeat("v", n) })
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		want := rapid.MapOfN(key, value, 0, 20).Draw(t, "pairs")
 		file, err := build(want)
 		if err != nil {

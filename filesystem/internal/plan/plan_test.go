@@ -4,10 +4,12 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/tffs/tffs/internal/proptest"
 )
 
 func TestRequestsCoverEachRangeOnceWithinTheLimits(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		wanted := rapid.SliceOf(rapid.Custom(func(t *rapid.T) Span {
 			return Span{rapid.Int64Range(0, 5000).Draw(t, "offset"), rapid.Int64Range(0, 900).Draw(t, "length")}
 		})).Draw(t, "wanted")
