@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path"
+	"strings"
 	"sync"
 	"time"
 
@@ -151,12 +152,26 @@ func (c *crashFs) flushDir(dir *inode) {
 	}
 }
 
-// image returns what has been flushed. With random it adds about half of the
-// other calls, as a disk writes back what and when it likes.
-func (c *crashFs) image(random *rand.Rand) afero.Fs {
+// A writeback picks the unflushed calls that reach the disk all the same.
+type writeback func(edits []*edit) bool
+
+func nothing([]*edit) bool { return false }
+
+// onlyPublishing is the worst for a commit: its moves last, and nothing that they depend on.
+func onlyPublishing(edits []*edit) bool {
+	return len(edits) == 2 && strings.HasPrefix(edits[1].name, "data-")
+}
+
+func randomHalf(seed uint64) writeback {
+	random := rand.New(rand.NewPCG(seed, 0))
+	return func([]*edit) bool { return random.IntN(2) == 0 }
+}
+
+// image returns what a power loss leaves.
+func (c *crashFs) image(survives writeback) afero.Fs {
 	extra := map[*inode]map[string]*inode{}
 	for _, edits := range c.calls {
-		if random == nil || random.IntN(2) == 0 {
+		if !survives(edits) {
 			continue
 		}
 		for _, e := range edits {

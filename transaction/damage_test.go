@@ -210,3 +210,14 @@ func TestDirectoryInTheWay(t *testing.T) {
 		w.wantFiles(files{"a": "new"})
 	})
 }
+
+func TestPublishedDirectoryMayBecomeAFile(t *testing.T) {
+	on(t, []storage{onDisk, inMemory}, func(w *world) {
+		w.halfPublish(files{"a/x": "new", "b": "new"}, "b")
+		_, err := w.plain.fsys.RemoveAll(w.ctx, w.at("a"), nil)
+		w.must(err)
+		w.put(files{"a": "plain"})
+		w.plain.begin()
+		w.wantFiles(files{"a": "plain", "b": "new"})
+	})
+}

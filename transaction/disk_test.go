@@ -62,7 +62,7 @@ func TestLinksCannotLeadOutOfTheRoot(t *testing.T) {
 						w.wantErr(tx.Commit(w.ctx), transaction.ErrAborted, fs.ErrInvalid)
 					default:
 						w.halfPublish(change, "dir/a")
-						w.must(link(w, outside))
+						w.must(errors.Join(os.Remove(w.at("dir")), link(w, outside)))
 						w.wantRefusal(token, fs.ErrInvalid, "symbolic link")
 					}
 					w.root = outside

@@ -312,7 +312,8 @@ func TestPluginWithOnlyTheRequiredMethods(t *testing.T) {
 	tx := w.plain.begin()
 	w.appendTo(tx.FS(), "log", "2")
 	_, err := tx.FS().Rename(w.ctx, w.at("moved"), w.at("sub/b"), nil)
-	w.must(errors.Join(err, tx.Commit(w.ctx)))
+	w.stage(tx, files{"sub/brief": "x"})
+	w.must(errors.Join(err, w.remove(tx.FS(), "sub/brief"), tx.Commit(w.ctx)))
 	w.wantFiles(files{"log": "12", "sub/b": "m"})
 	w.wantClean()
 }

@@ -5,7 +5,7 @@ package transaction_test
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/spf13/afero"
@@ -42,8 +42,12 @@ func onCrashingDisks(t *testing.T, test func(t *testing.T, copies bool)) {
 }
 
 // losePower runs do, and returns what a power loss could leave after each of its steps.
-func losePower(disk *crashFs, random *rand.Rand, do func()) (images []afero.Fs) {
-	disk.changed = func() { images = append(images, disk.image(nil), disk.image(random)) }
+func losePower(disk *crashFs, do func(), ways ...writeback) (images []afero.Fs) {
+	disk.changed = func() {
+		for _, survives := range ways {
+			images = append(images, disk.image(survives))
+		}
+	}
 	do()
 	disk.changed = func() {}
 	return images
@@ -71,19 +75,19 @@ func TestPowerLossAtEveryStep(t *testing.T) {
 	for name, save := range saves {
 		t.Run(name, func(t *testing.T) {
 			onCrashingDisks(t, func(t *testing.T, copies bool) {
-				disk, random := newCrashFs(), rand.New(rand.NewPCG(1, 2))
+				disk := newCrashFs()
 				w := boot(t, disk, copies)
 				w.commit(beforeSave)
 				outcomes := map[bool]int{}
-				for i, image := range losePower(disk, random, func() { w.must(save(w)) }) {
+				for i, image := range losePower(disk, func() { w.must(save(w)) }, nothing, onlyPublishing, randomHalf(1)) {
 					if outcomes[reboot(t, image, copies, errDead)]++; t.Failed() {
-						t.Fatalf("after step %d", i/2)
+						t.Fatalf("after step %d", i/3)
 					}
 				}
 				if outcomes[false] < 20 || outcomes[true] < 20 {
 					t.Errorf("%d losses left the old files and %d the new", outcomes[false], outcomes[true])
 				}
-				reboot(t, disk.image(nil), copies, nil)
+				reboot(t, disk.image(nothing), copies, nil)
 			})
 		})
 	}
@@ -102,7 +106,10 @@ func saveUnsynced(w *world) error {
 // another process carries on from there.
 func TestPowerLossWhileAnotherProcessSettles(t *testing.T) {
 	onCrashingDisks(t, func(t *testing.T, copies bool) {
-		random := rand.New(rand.NewPCG(3, 4))
+		survives := onlyPublishing
+		if copies {
+			survives = randomHalf(2)
+		}
 		for step, finished := 0, false; !finished; step++ {
 			disk := newCrashFs()
 			w := boot(t, disk, copies)
@@ -110,13 +117,12 @@ func TestPowerLossWhileAnotherProcessSettles(t *testing.T) {
 			disk.failAfter = step
 			_ = w.save(w.plain.fsys, false)
 			finished, disk.failAfter = disk.failAfter > 0, -1
-			images := losePower(disk, random, func() { w.plain.begin() })
-			for i := step % 3; i < len(images); i += 3 {
-				reboot(t, images[i], copies, errDead)
+			for _, image := range losePower(disk, func() { w.plain.begin() }, survives) {
+				reboot(t, image, copies, errDead)
 			}
 			// What the second process has seen must last.
 			seen := w.seenBy(w.plain.fsys)
-			equal(t, "saved", reboot(t, disk.image(nil), copies, errDead), seen["index"] == "new")
+			equal(t, "saved", reboot(t, disk.image(nothing), copies, errDead), seen["index"] == "new")
 			if t.Failed() {
 				t.Fatalf("with death after step %d", step)
 			}
@@ -126,7 +132,7 @@ func TestPowerLossWhileAnotherProcessSettles(t *testing.T) {
 
 // Were the abort lost but not the removal of one intent, the rest could commit.
 func TestPowerLossWhileAnAbortIsCleared(t *testing.T) {
-	random := rand.New(rand.NewPCG(5, 6))
+	ways := slices.Repeat([]writeback{randomHalf(3)}, 8)
 	for step, finished := 0, false; !finished; step++ {
 		disk := newCrashFs()
 		w := boot(t, disk, false)
@@ -135,14 +141,7 @@ func TestPowerLossWhileAnAbortIsCleared(t *testing.T) {
 		w.must(errors.Join(w.remove(tx.FS(), "a"), w.remove(tx.FS(), "b"), w.remove(tx.FS(), "c")))
 		disk.failAfter = step
 		finished, disk.failAfter = tx.Abort(w.ctx) == nil, -1
-		var images []afero.Fs
-		disk.changed = func() {
-			for range 8 {
-				images = append(images, disk.image(random))
-			}
-		}
-		w.recoverAll()
-		for _, image := range images {
+		for _, image := range losePower(disk, func() { w.recoverAll() }, ways...) {
 			after := boot(t, image, false)
 			if err := after.plain.join(token).Commit(w.ctx); err == nil {
 				after.wantFiles(nil)
@@ -163,7 +162,7 @@ func TestFileThatIsFinishedAfterShareIsDurable(t *testing.T) {
 	_, writeErr := slow.Write([]byte("new"))
 	_, commitErr := slow.Commit()
 	w.must(errors.Join(shareErr, writeErr, commitErr))
-	after := boot(t, disk.image(nil), false)
+	after := boot(t, disk.image(nothing), false)
 	w.must(after.plain.join(token).Commit(w.ctx))
 	after.wantFiles(files{"a": "new"})
 }

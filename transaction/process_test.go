@@ -5,8 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
+	"log"
 	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"os/exec"
 	"strconv"
@@ -114,9 +120,30 @@ func onFarms(t *testing.T, test func(farm)) {
 	}
 }
 
+// link returns a way to the farm's server whose Close waits for the requests under
+// way, so that none of a killed worker lands while the test is checking.
+func (f farm) link() *httptest.Server {
+	server, err := url.Parse(f.endpoint)
+	f.must(err)
+	proxy := &httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.SetURL(server)
+			r.Out = r.Out.WithContext(context.WithoutCancel(r.Out.Context()))
+		},
+		Transport: &http.Transport{DisableKeepAlives: true},
+		ErrorLog:  log.New(io.Discard, "", 0),
+	}
+	return httptest.NewServer(proxy)
+}
+
 // work runs a worker and returns the lines that it reported. With killAt it kills
 // the worker after the second line, at that fraction of the time that line took.
 func (f farm) work(name string, rounds int, killAt *float64) (reported []string) {
+	if killAt != nil && f.endpoint != "" {
+		link := f.link()
+		defer link.Close()
+		f.endpoint = link.URL
+	}
 	cmd := exec.CommandContext(f.ctx, os.Args[0])
 	cmd.Env = append(os.Environ(), workerRoot+"="+f.root, workerEndpoint+"="+f.endpoint, workerName+"="+name,
 		fmt.Sprint(workerRounds, "=", rounds), "GORACE=atexit_sleep_ms=0")

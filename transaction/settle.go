@@ -80,6 +80,9 @@ func (r *root) publish(ctx context.Context, plan *storedPlan) error {
 }
 
 func (r *root) publishRank(ctx context.Context, id record.ID, entries []record.Entry) error {
+	if err := r.makeWay(ctx, entries); err != nil {
+		return err
+	}
 	var mu sync.Mutex
 	var spent []*record.Staged
 	err := each(ctx, r, entries, func(e record.Entry) error {
@@ -106,6 +109,29 @@ func (r *root) publishRank(ctx context.Context, id record.ID, entries []record.E
 		return err
 	}
 	return r.syncDirs(ctx, inFolder(id, ""))
+}
+
+// makeWay makes the directories of the puts durable. A move into one that another
+// process has made and not yet synced could outlast it in a power loss, and the
+// file would be in neither place.
+func (r *root) makeWay(ctx context.Context, entries []record.Entry) error {
+	dirs := dirsAbove(changedPaths(slices.DeleteFunc(slices.Clone(entries), func(e record.Entry) bool { return e.Op != record.Put })))
+	if !r.isTree() || len(dirs) == 0 {
+		return nil
+	}
+	if err := each(ctx, r, dirs, func(dir string) error { return r.makeDir(ctx, dir) }); err != nil {
+		return err
+	}
+	return r.syncDirs(ctx, append(dirs, "")...)
+}
+
+// makeDir passes over a file in the way, and storage that makes directories only for files.
+func (r *root) makeDir(ctx context.Context, dir string) error {
+	err := r.fsys.Mkdir(ctx, r.at(dir), &filesystem.MkdirOptions{Parents: true})
+	if errors.Is(err, filesystem.ErrNotDir) || errors.Is(err, errors.ErrUnsupported) {
+		return nil
+	}
+	return unlessMissing(err)
 }
 
 // publishPut reports whether the staged file is known to be gone.
@@ -151,7 +177,7 @@ func (r *root) publishDirs(ctx context.Context, entries []record.Entry) error {
 	for _, e := range entries {
 		var err error
 		if e.Op == record.Put {
-			err = r.fsys.Mkdir(ctx, r.at(e.Path), &filesystem.MkdirOptions{Parents: true})
+			err = r.makeDir(ctx, e.Path)
 		} else {
 			err = r.fsys.Remove(ctx, r.at(e.Path), &filesystem.RemoveOptions{Dir: true, NoSync: true})
 		}

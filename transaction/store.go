@@ -249,5 +249,10 @@ func (r *root) clearListed(ctx context.Context, id record.ID, objects folder) er
 
 // syncDirs makes the entries of those of the directories that exist durable.
 func (r *root) syncDirs(ctx context.Context, dirs ...string) error {
-	return each(ctx, r, dirs, func(dir string) error { return unlessMissing(r.fsys.SyncDir(ctx, r.at(dir), nil)) })
+	return each(ctx, r, dirs, func(dir string) error {
+		if err := r.fsys.SyncDir(ctx, r.at(dir), nil); !errors.Is(err, filesystem.ErrNotDir) {
+			return unlessMissing(err)
+		}
+		return nil
+	})
 }

@@ -212,6 +212,13 @@ func (t *tap) Mkdir(ctx context.Context, u filesystem.URI, opts filesystem.Mkdir
 	return t.request("create", u, func() error { return t.fullPlugin.(filesystem.DirMaker).Mkdir(ctx, u, opts) })
 }
 
+func (t *tap) SyncDir(ctx context.Context, u filesystem.URI, opts filesystem.SyncOptions) error {
+	if s, ok := t.fullPlugin.(filesystem.DirSyncer); ok {
+		return s.SyncDir(ctx, u, opts)
+	}
+	return nil
+}
+
 func (t *tap) Create(ctx context.Context, u filesystem.URI, opts filesystem.CreateOptions) (filesystem.Sink, error) {
 	s, err := t.fullPlugin.Create(ctx, u, opts)
 	if err != nil {
