@@ -63,7 +63,7 @@ func (u *upload) startProbe() {
 func (u *upload) tryParts(ctx context.Context, made *[]objectKey) (composeSupport, error) {
 	sc := u.tree.scratch
 	// Without the right to delete, even this is refused, and nothing has been made.
-	if _, err := sc.removeOne(ctx, sc.next(), true); err != nil {
+	if err := sc.removeOne(ctx, sc.next(), true); err != nil {
 		return composeUnknown, err
 	}
 	part := &node{key: sc.next()}
@@ -80,10 +80,14 @@ func (u *upload) tryParts(ctx context.Context, made *[]objectKey) (composeSuppor
 		return composeUnknown, err
 	}
 	*made = append(*made, compose.key)
-	// A retention policy shows here, if not before.
-	if kept, err := sc.removeOne(ctx, part.key, true); err != nil || kept {
-		return composeKeeps, err
+	kept, err := orAbsent(u.s.statWith(ctx, &request[*object]{kind: kindStat, key: part.key, urgent: true}))
+	switch {
+	case err != nil:
+		return composeUnknown, err
+	case kept != nil: // a retention policy shows here, if not before
+		return composeKeeps, sc.removeOne(ctx, part.key, true)
 	}
+	sc.forget([]objectKey{part.key})
 	return composeDeletes, nil
 }
 

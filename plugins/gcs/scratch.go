@@ -111,16 +111,13 @@ func (sc *scratch) remove(ctx context.Context, keys []objectKey) error {
 	var g errgroup.Group
 	g.SetLimit(cleanupConcurrency)
 	for _, key := range keys {
-		g.Go(func() error {
-			_, err := sc.removeOne(ctx, key, false)
-			return err
-		})
+		g.Go(func() error { return sc.removeOne(ctx, key, false) })
 	}
 	return g.Wait()
 }
 
-// removeOne removes a part, and reports whether it may have existed.
-func (sc *scratch) removeOne(ctx context.Context, key objectKey, urgent bool) (existed bool, err error) {
+// removeOne removes a part, if it exists.
+func (sc *scratch) removeOne(ctx context.Context, key objectKey, urgent bool) error {
 	h := sc.s.handle(key)
 	sc.mu.Lock()
 	if gen := sc.live[key]; gen != 0 {
@@ -129,10 +126,9 @@ func (sc *scratch) removeOne(ctx context.Context, key objectKey, urgent bool) (e
 	sc.mu.Unlock()
 	req := sc.s.deleteRequest(key, h)
 	req.scratch, req.urgent = true, urgent
-	_, err = req.do(ctx, sc.s)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return true, err
+	if _, err := req.do(ctx, sc.s); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
 	}
 	sc.forget([]objectKey{key})
-	return err == nil || req.doubt, nil
+	return nil
 }

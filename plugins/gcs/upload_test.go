@@ -187,6 +187,23 @@ func TestBytesLeaveAsTheyAreWritten(t *testing.T) {
 	})
 }
 
+func TestLostRepliesDoNotMisleadTheProbe(t *testing.T) {
+	simulate(t, gcstest.Options{}, gcs.Options{PartSize: kib}, func(b *bed) {
+		seen := map[string]bool{}
+		b.srv.InjectAll(func(r gcstest.Request) bool {
+			id := fmt.Sprint(r.Kind, r.Object)
+			defer func() { seen[id] = true }()
+			return !seen[id] && (r.Kind == gcstest.KindStat || r.Kind == gcstest.KindDelete)
+		}, gcstest.LoseReply())
+		b.write("a", random(10*kib))
+		b.srv.ResetLog()
+		b.write("b", random(10*kib))
+		if n := b.srv.Count(gcstest.KindDelete); n != 0 {
+			b.Errorf("%d deletes of parts that the compose removes", n)
+		}
+	})
+}
+
 func TestWritersWaitForMemory(t *testing.T) {
 	simulate(t, gcstest.Options{}, gcs.Options{UploadMemory: 64 * kib}, func(b *bed) {
 		held := b.srv.InjectAll(gcstest.On(gcstest.KindUpload, ""), gcstest.PauseBefore())
