@@ -60,6 +60,9 @@ type runtime struct {
 	opts       Options
 	defaultCPU *device
 	failures   firstError // of queued work, for Sync
+	// missedUpdates maps each *Variable to the error of its first update to fail
+	// since the last Sync.
+	missedUpdates sync.Map
 
 	mu      sync.RWMutex
 	devices []*device
@@ -128,11 +131,13 @@ func (c *Context) WithContext(ctx context.Context) *Context {
 }
 
 // Sync waits for the work queued so far, and returns the first failure of queued
-// work since the last Sync. In a synchronous context nothing is ever queued.
+// work since the last Sync. Variables whose updates failed can then be read again,
+// without those updates. In a synchronous context nothing is ever queued.
 func (c *Context) Sync() error {
 	for _, d := range c.rt.allDevices() {
 		d.queue.wait()
 	}
+	c.rt.missedUpdates.Clear() // first, so that none is forgotten and not reported
 	return c.rt.failures.take()
 }
 

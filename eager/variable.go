@@ -13,6 +13,10 @@ import (
 // shape. Each update is atomic, a failed one changes nothing, and a value that
 // has been read is never overwritten.
 //
+// In an asynchronous context an update can fail after its call has returned.
+// Reading the variable then fails with the update's error until [Context.Sync]
+// has been called, so that stale weights are not saved or used unawares.
+//
 // Its Value and Assign methods are what package checkpoint needs to save and
 // restore it.
 type Variable struct {
@@ -48,7 +52,7 @@ func (c *Context) NewVariable(initial *Handle) (*Variable, error) {
 	v := &Variable{home: c.rt.plain().on(d), key: &Handle{spec: value.spec, device: d, result: &result{}}}
 	v.read = opDef{
 		OpDef:   OpDef{Name: opRead, Inputs: 1, Infer: likeFirst, Gradient: passGradient},
-		direct:  func(*Context, call) ([]*Handle, error) { return []*Handle{v.value.Load().alias()}, nil },
+		direct:  v.load,
 		watches: true,
 	}
 	v.value.Store(value)
@@ -75,7 +79,7 @@ func (v *Variable) Value() (*tensor.Tensor, error) {
 	if !v.valid() {
 		return nil, &OpError{opRead, errNilVariable}
 	}
-	return v.value.Load().Value()
+	return v.home.Read(v).Value()
 }
 
 // Assign sets the variable to a copy of t, and waits for the outcome.
@@ -108,8 +112,26 @@ func (c *Context) Read(v *Variable) *Handle {
 	return only(c.apply(&v.read, nil, []*Handle{v.key}))
 }
 
-// Assign replaces v's value. In an asynchronous context, a failure that is not
-// yet known leaves v as it was and is reported by [Context.Sync].
+// load is the work of Read. If an update is still queued, so is the check that it
+// succeeded.
+func (v *Variable) load(c *Context, call call) ([]*Handle, error) {
+	value := v.value.Load()
+	if !c.rt.opts.Async || value.Ready() && v.missedUpdate() == nil {
+		return []*Handle{value.alias()}, nil
+	}
+	return c.launch(opRead, value.device, []*Handle{value}, call.outputs, func(buffers []Buffer) ([]Buffer, error) {
+		return buffers, v.missedUpdate()
+	})
+}
+
+func (v *Variable) missedUpdate() error {
+	if err, ok := v.home.rt.missedUpdates.Load(v); ok {
+		return fmt.Errorf("an update failed (call Sync to go on without it): %w", err.(error))
+	}
+	return nil
+}
+
+// Assign replaces v's value. In an asynchronous context it may fail later: see [Variable].
 func (c *Context) Assign(v *Variable, value *Handle) error {
 	return c.update(opAssign, v, value, func(_ *Context, _, value *Handle) *Handle { return value })
 }
@@ -164,19 +186,20 @@ func (v *Variable) replace(c *Context, operand *Handle, combine combiner) error 
 	case next.Ready() && next.Err() == nil:
 		v.value.Store(next)
 	default:
-		v.value.Store(orElse(next, old))
+		v.value.Store(v.orElse(next, old))
 	}
 	return nil
 }
 
 // orElse returns a handle to next's value or, if next fails, to old's.
-func orElse(next, old *Handle) *Handle {
+func (v *Variable) orElse(next, old *Handle) *Handle {
 	chosen := &result{done: make(chan struct{})}
 	next.device.queue.add(func() {
 		defer close(chosen.done)
 		var err error
 		if chosen.buffer, err = next.result.wait(); err != nil {
-			next.device.rt.failures.note(err)
+			v.home.rt.failures.note(err)
+			v.home.rt.missedUpdates.LoadOrStore(v, err)
 			chosen.buffer, chosen.err = old.result.wait()
 		}
 	})

@@ -69,3 +69,30 @@ func TestAFailedUpdateChangesNothing(t *testing.T) {
 		wantFailure(t, c.AssignAdd(must(c.NewVariable(name)), name), "AssignAddVariableOp", "dtype string")
 	})
 }
+
+func TestAVariableThatMissedAnUpdateCannotBeReadUntilSync(t *testing.T) {
+	c := must(eager.NewContext(&eager.Options{Async: true, CPUs: 2}))
+	p := must(c.NewParallel("pair", "CPU:0", "CPU:1"))
+	v, untouched := must(c.NewVariable(vector(c, 1))), must(c.NewVariable(vector(c, 7)))
+	spread := must(c.On("pair").NewVariable(vector(c, 1)))
+	sharded := must(p.Sharded(spread, 0))
+
+	ten, release := blocked(t, c, vector(c, 10))
+	noError(t, c.AssignAdd(v, ten))
+	before := c.Read(v)
+	noError(t, c.AssignAdd(v, outOfRange(c)))
+	noError(t, c.Assign(spread, outOfRange(c)))
+	noError(t, c.AssignAdd(v, ten))
+	queued := c.Read(v)
+	release()
+
+	for _, stale := range []valuer{queued, v, c.Read(v), spread, sharded} {
+		wantFailure(t, second(stale.Value()), "ReadVariableOp", "call Sync to go on without it): eager: GatherV2: index 5")
+	}
+	wantValue(t, before, "[11]")
+	wantValue(t, untouched, "[7]")
+	wantFailure(t, c.Sync(), "GatherV2", "index 5")
+	wantValue(t, v, "[21]")
+	wantValue(t, sharded, "[1 1]")
+	noError(t, c.Sync())
+}
