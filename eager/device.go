@@ -2,6 +2,7 @@ package eager
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -41,11 +42,21 @@ type Op struct {
 	Outputs []Spec
 
 	kernel func(*Op, []*tensor.Tensor) ([]*tensor.Tensor, error)
+	inputs []Buffer // what the device was given
 }
 
 // Run computes the op in this process, for a device that wraps the CPU. The
 // inputs must have the dtypes and shapes of the buffers that the device was given.
-func (op *Op) Run(inputs []*tensor.Tensor) ([]*tensor.Tensor, error) { return op.kernel(op, inputs) }
+func (op *Op) Run(inputs []*tensor.Tensor) ([]*tensor.Tensor, error) {
+	if op.kernel == nil {
+		return nil, &OpError{op.Name, errors.New("only an op that a device was given can be run")}
+	}
+	// Kernels view memory as the dtypes and shapes that were checked.
+	if err := checkBuffers("input", asBuffers(inputs), mapped(op.inputs, specOf)); err != nil {
+		return nil, err
+	}
+	return op.kernel(op, inputs)
+}
 
 type cpu struct{}
 
@@ -56,8 +67,12 @@ func (cpu) Download(_ context.Context, b Buffer) (*tensor.Tensor, error) {
 }
 
 func (cpu) Execute(_ context.Context, op *Op, inputs []Buffer) ([]Buffer, error) {
-	results, err := op.Run(mapped(inputs, func(b Buffer) *tensor.Tensor { return b.(*tensor.Tensor) }))
-	return mapped(results, func(t *tensor.Tensor) Buffer { return t }), err
+	results, err := op.kernel(op, mapped(inputs, func(b Buffer) *tensor.Tensor { return b.(*tensor.Tensor) }))
+	return asBuffers(results), err
+}
+
+func asBuffers(tensors []*tensor.Tensor) []Buffer {
+	return mapped(tensors, func(t *tensor.Tensor) Buffer { return t })
 }
 
 func mapped[T, U any](items []T, f func(T) U) []U {
@@ -89,7 +104,7 @@ func (d *device) isCPU() bool {
 func (d *device) download(ctx context.Context, b Buffer) (*tensor.Tensor, error) {
 	t, err := d.Download(ctx, b)
 	if err == nil && !d.isCPU() {
-		err = checkResults([]Buffer{t}, []Spec{specOf(b)})
+		err = checkBuffers("result", []Buffer{t}, []Spec{specOf(b)})
 	}
 	if err != nil {
 		return nil, fmt.Errorf("download from %s: %w", d.name, err)

@@ -77,6 +77,27 @@ func TestDeviceAnswersAreChecked(t *testing.T) {
 	})
 }
 
+// narrowing runs ops on a float16 copy of their first input.
+type narrowing struct{ logged }
+
+func (narrowing) Execute(_ context.Context, op *eager.Op, inputs []eager.Buffer) ([]eager.Buffer, error) {
+	results, err := op.Run([]*tensor.Tensor{must(inputs[0].(*tensor.Tensor).Convert(tensor.Float16))})
+	if err != nil {
+		return nil, err
+	}
+	return []eager.Buffer{results[0]}, nil
+}
+
+func TestRunChecksWhatADevicePassesToTheKernel(t *testing.T) {
+	inBothModes(t, func(t *testing.T, c *eager.Context) {
+		noError(t, c.RegisterDevice("narrow", narrowing{}))
+		x := vector(c.On("narrow"), 1, 2)
+		wantFailure(t, c.Neg(x).Err(), "Neg", "input 0 is float16[2], want float64[2]")
+		wantFailure(t, c.Add(x, x).Err(), "AddV2", "got 1 inputs, want 2")
+	})
+	wantFailure(t, second((&eager.Op{Name: "Neg"}).Run(nil)), "Neg", "that a device was given")
+}
+
 func wantParts(t *testing.T, c *eager.Context, p *eager.Parallel, x *eager.Handle, wants ...string) {
 	t.Helper()
 	for i, part := range must(p.Unpack(c, x)) {

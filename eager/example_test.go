@@ -1,6 +1,7 @@
 package eager_test
 
 import (
+	"context"
 	"fmt"
 	"log"
 
@@ -120,4 +121,42 @@ func ExampleContext_RegisterOp() {
 	}
 	fmt.Println(c.CheckGradient(triple, []*tensor.Tensor{tensor.Vector(0.5, -2)}, nil))
 	// Output: <nil>
+}
+
+// logged is the CPU, but prints each op. Its buffers are tensors.
+type logged struct{}
+
+func (logged) Upload(_ context.Context, t *tensor.Tensor) (eager.Buffer, error) { return t, nil }
+
+func (logged) Download(_ context.Context, b eager.Buffer) (*tensor.Tensor, error) {
+	return b.(*tensor.Tensor), nil
+}
+
+func (logged) Execute(_ context.Context, op *eager.Op, inputs []eager.Buffer) (outputs []eager.Buffer, err error) {
+	fmt.Println(op.Name, op.Outputs)
+	var tensors []*tensor.Tensor
+	for _, b := range inputs {
+		tensors = append(tensors, b.(*tensor.Tensor))
+	}
+	results, err := op.Run(tensors)
+	for _, t := range results {
+		outputs = append(outputs, t)
+	}
+	return outputs, err
+}
+
+func ExampleDevice() {
+	c, err := eager.NewContext(nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	if err := c.RegisterDevice("logged", logged{}); err != nil {
+		log.Fatal(err)
+	}
+	x := c.On("logged").Const(tensor.Vector(3.0, 4))
+	fmt.Println(c.Sum(c.Square(x)))
+	// Output:
+	// Square [float64[2]]
+	// Sum [float64[]]
+	// float64[] on logged 25
 }

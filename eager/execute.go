@@ -137,6 +137,7 @@ func (c *Context) runKernel(def *opDef, attrs Attrs, inputs []*Handle, specs []S
 	}
 	op := &Op{Name: def.Name, Attrs: attrs, Outputs: specs, kernel: def.Kernel}
 	return c.launch(def.Name, d, inputs, specs, func(buffers []Buffer) ([]Buffer, error) {
+		op.inputs = buffers
 		return d.Execute(c.ctx, op, buffers)
 	})
 }
@@ -242,19 +243,19 @@ func (do work) checked(inputs []Buffer, specs []Spec) (results []Buffer, err err
 	if results, err = do(inputs); err != nil {
 		return nil, err
 	}
-	return results, checkResults(results, specs)
+	return results, checkBuffers("result", results, specs)
 }
 
-func checkResults(results []Buffer, specs []Spec) error {
-	if len(results) != len(specs) {
-		return fmt.Errorf("got %d results, want %d", len(results), len(specs))
+func checkBuffers(noun string, buffers []Buffer, specs []Spec) error {
+	if len(buffers) != len(specs) {
+		return fmt.Errorf("got %d %ss, want %d", len(buffers), noun, len(specs))
 	}
-	for i, b := range results {
+	for i, b := range buffers {
 		if t, local := b.(*tensor.Tensor); b == nil || local && t == nil {
-			return fmt.Errorf("result %d is nil", i)
+			return fmt.Errorf("%s %d is nil", noun, i)
 		}
 		if b.DType() != specs[i].DType || !specs[i].Shape.Matches(b.Shape()) {
-			return fmt.Errorf("result %d is %v, want %v", i, specOf(b), specs[i])
+			return fmt.Errorf("%s %d is %v, want %v", noun, i, specOf(b), specs[i])
 		}
 	}
 	return nil

@@ -24,7 +24,8 @@ type OpDef struct {
 	// it leaves a result's shape open, even an asynchronous context waits for the op.
 	Infer func(inputs []Spec, attrs Attrs) ([]Spec, error)
 	// Kernel computes the results, which are checked against op.Outputs. It must
-	// not change the inputs, or the results once it has returned them.
+	// not change the inputs, or the results once it has returned them, nor run ops
+	// in the calling context, whose queue may be waiting for it.
 	Kernel func(op *Op, inputs []*tensor.Tensor) ([]*tensor.Tensor, error)
 	// Gradient may be nil, which makes it an error to differentiate through the op.
 	Gradient GradientFunc
