@@ -99,8 +99,9 @@ func (rt *runtime) plain() *Context {
 // On returns a context whose ops run on the named device. If there is no such
 // device, its ops fail.
 //
-// Otherwise an op runs where its inputs are: on the first device among them that
-// is not a CPU, or else on the first input's. With no inputs it runs on CPU:0.
+// Otherwise an op runs where its inputs are: on the first parallel device among
+// them, or else the first custom one, or else the first CPU. With no inputs it
+// runs on CPU:0.
 func (c *Context) On(device string) *Context {
 	d, err := c.rt.device(device)
 	scope := c.on(d)

@@ -164,6 +164,22 @@ func TestGradientsThroughTheParallelDevice(t *testing.T) {
 	})
 }
 
+func TestWeightsOnACustomDeviceServeAParallelBatch(t *testing.T) {
+	inBothModes(t, func(t *testing.T, c *eager.Context) {
+		addRemote(t, c, "worker")
+		p := must(c.NewParallel("pair", "CPU:1", "CPU:2"))
+		w := must(c.On("worker").NewVariable(zeros(c, 1, 1)))
+		batch := c.Reshape(p.Pack(c, vector(c, 2), vector(c, 3)), 1, 1)
+		tape := c.NewTape(nil)
+		y := tape.Context().MatMul(tape.Context().Read(w), batch)
+		gradient := must(tape.Gradient(y, w))[0]
+		wantValue(t, gradient, "[[5]]")
+		if y.Device() != "pair" || gradient.Device() != "worker" {
+			t.Errorf("the product is on %s and the gradient on %s", y.Device(), gradient.Device())
+		}
+	})
+}
+
 func TestParallelVariables(t *testing.T) {
 	inBothModes(t, func(t *testing.T, c *eager.Context) {
 		p := must(c.NewParallel("pair", "CPU:1", "CPU:2"))

@@ -10,15 +10,19 @@ func (c *Context) place(inputs []*Handle) *device {
 	if c.device != nil {
 		return c.device
 	}
+	if len(inputs) == 0 {
+		return c.rt.defaultCPU
+	}
+	chosen := inputs[0].device
 	for _, h := range inputs {
-		if !h.device.isCPU() {
-			return h.device
+		if h.device.parallel() != nil {
+			return h.device // Its values cannot be copied elsewhere.
+		}
+		if chosen.isCPU() && !h.device.isCPU() {
+			chosen = h.device
 		}
 	}
-	if len(inputs) > 0 {
-		return inputs[0].device
-	}
-	return c.rt.defaultCPU
+	return chosen
 }
 
 // gather brings an op's inputs to its device, if the policy allows.
