@@ -86,7 +86,7 @@ func newBackwardPass(c *Context, steps []step, sources []*Handle) *backwardPass 
 		if slices.ContainsFunc(s.inputs, func(h *Handle) bool { return p.needed[h] }) {
 			p.steps = append(p.steps, s)
 			for _, h := range s.outputs {
-				p.needed[h] = h.DType().IsFloat()
+				p.needed[h] = carriesGradient(h)
 			}
 		}
 	}
@@ -116,7 +116,7 @@ func (c *Context) addGradients(parts []*Handle) *Handle {
 	switch {
 	case len(parts) == 1:
 		return parts[0]
-	case floats.check(dtype) == nil:
+	case floats.check(dtype) == nil || dtype.IsComplex(): // refused, where a cast would lose a part
 		return c.AddN(parts...)
 	}
 	wide := mapped(parts, func(h *Handle) *Handle { return c.Cast(h, tensor.Float32) })

@@ -92,11 +92,14 @@ func (t *Tape) Watch(handles ...*Handle) {
 
 func (t *Tape) track(handles []*Handle) {
 	for _, h := range handles {
-		if t.tracked != nil && h.DType().IsFloat() {
+		if t.tracked != nil && carriesGradient(h) {
 			t.tracked[h] = true
 		}
 	}
 }
+
+// carriesGradient includes complex values, which may lie between two floats.
+func carriesGradient(h *Handle) bool { return h.DType().IsFloat() || h.DType().IsComplex() }
 
 func (t *Tape) record(def *opDef, attrs Attrs, inputs, outputs []*Handle) {
 	if def.constant || len(outputs) == 0 {
@@ -130,17 +133,24 @@ func (t *Tape) Gradients(targets, outputGradients []*Handle, sources ...Source) 
 	if err := checkDifferentiable(c, targets, outputGradients, keys); err != nil {
 		return nil, err
 	}
+	seeds := make([]*Handle, len(targets))
+	for i, target := range targets {
+		if outputGradients == nil || outputGradients[i] == nil {
+			seeds[i] = c.OnesLike(target)
+		} else {
+			seeds[i] = c.gradientFor(opGradient, target, outputGradients[i])
+		}
+	}
+	if err := c.admit(opGradient, seeds); err != nil {
+		return nil, err
+	}
 	steps, keys, ok := t.use(keys)
 	if !ok {
 		return nil, c.refuse(opGradient, errors.New("the tape has been used: make it Persistent to use it again"))
 	}
 	pass := newBackwardPass(c, steps, keys)
 	for i, target := range targets {
-		if outputGradients == nil || outputGradients[i] == nil {
-			pass.add(target, c.OnesLike(target))
-		} else {
-			pass.add(target, c.gradientFor(opGradient, target, outputGradients[i]))
-		}
+		pass.add(target, seeds[i])
 	}
 	if err := pass.run(); err != nil {
 		return nil, err

@@ -124,3 +124,22 @@ func TestRegisteredGradients(t *testing.T) {
 	toFloat := func(c *eager.Context, in []*eager.Handle) *eager.Handle { return c.Cast(in[0], tensor.Float64) }
 	wantFailure(t, c.CheckGradient(toFloat, []*tensor.Tensor{tensor.Vector[int32](1)}, nil), "CheckGradient", "no input is float")
 }
+
+func TestGradientFlowsThroughAComplexValue(t *testing.T) {
+	c := must(eager.NewContext(nil))
+	noError(t, c.CheckGradient(func(c *eager.Context, x []*eager.Handle) *eager.Handle {
+		return c.Add(x[0], c.Cast(c.Cast(x[0], tensor.Complex128), tensor.Float64))
+	}, []*tensor.Tensor{tensor.Vector(1.0, 2)}, nil))
+}
+
+func TestABadOutputGradientIsRefusedBeforeTheTapeIsSpent(t *testing.T) {
+	c := must(eager.NewContext(nil))
+	tape, x := c.NewTape(&eager.TapeOptions{ZeroUnconnected: true}), vector(c, 3)
+	tape.Watch(x)
+	y := tape.Context().Square(x)
+	for _, target := range []*eager.Handle{y, c.Neg(x)} {
+		_, err := tape.Gradients([]*eager.Handle{target}, []*eager.Handle{zeros(c, 2)}, x)
+		wantFailure(t, err, "Gradient", "does not fit")
+	}
+	wantValue(t, must(tape.Gradient(y, x))[0], "[6]")
+}
