@@ -213,4 +213,6 @@ func TestLoadReportsABadSlice(t *testing.T) {
 	}
 	wantFailure(t, load(nil, errors.New("gone")), "ParallelLoad", "slice [1:2]: gone")
 	wantFailure(t, load(tensor.Vector(1.0, 2), nil), "ParallelLoad", "did not return shape [1]")
+	panicking := func(context.Context, tensor.Slice) (*tensor.Tensor, error) { panic("oops") }
+	wantFailure(t, p.Load(c, tensor.Shape{2}, 0, panicking).Err(), "ParallelLoad", "panic: oops")
 }

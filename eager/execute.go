@@ -231,15 +231,17 @@ func (c *Context) perform(op string, inputs []*Handle, specs []Spec, do work) ([
 	return results, nil
 }
 
-// checked does the work and compares its results with specs. A panic in a user's
-// kernel or device becomes an error, because it may happen on a goroutine where
-// the user could not recover from it.
+// catchPanic is deferred around a user's code, which may run on a goroutine where
+// the user could not recover.
+func catchPanic(err *error) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("panic: %v", cause)
+	}
+}
+
+// checked does the work and compares its results with specs.
 func (do work) checked(inputs []Buffer, specs []Spec) (results []Buffer, err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v", cause)
-		}
-	}()
+	defer catchPanic(&err)
 	if results, err = do(inputs); err != nil {
 		return nil, err
 	}

@@ -26,6 +26,9 @@ type CheckOptions struct {
 // input, so keep them small, and away from points where f has a corner. Other
 // inputs are held fixed. opts may be nil.
 func (c *Context) CheckGradient(f func(c *Context, inputs []*Handle) *Handle, inputs []*tensor.Tensor, opts *CheckOptions) error {
+	if f == nil {
+		return c.refuse("CheckGradient", errors.New("the function is nil"))
+	}
 	check := gradientCheck{c: c, f: f, handles: mapped(inputs, c.Const)}
 	tape := c.NewTape(&TapeOptions{Persistent: true, ZeroUnconnected: true})
 	tape.Watch(check.handles...)

@@ -25,10 +25,7 @@ func (p *Parallel) Load(c *Context, shape tensor.Shape, axis int, read func(cont
 	group, ctx := errgroup.WithContext(c.ctx)
 	for i, box := range boxes {
 		group.Go(func() (err error) {
-			if parts[i], err = read(ctx, box); err == nil && (parts[i] == nil || !parts[i].Shape().Equal(box.Shape())) {
-				err = fmt.Errorf("read did not return shape %v", box.Shape())
-			}
-			if err != nil {
+			if parts[i], err = readBox(ctx, box, read); err != nil {
 				return fmt.Errorf("slice %v: %w", box, err)
 			}
 			return nil
@@ -42,6 +39,14 @@ func (p *Parallel) Load(c *Context, shape tensor.Shape, axis int, read func(cont
 		handles[i] = c.on(p.components[i]).Share(part)
 	}
 	return p.Pack(c, handles...)
+}
+
+func readBox(ctx context.Context, box tensor.Slice, read func(context.Context, tensor.Slice) (*tensor.Tensor, error)) (t *tensor.Tensor, err error) {
+	defer catchPanic(&err)
+	if t, err = read(ctx, box); err == nil && (t == nil || !t.Shape().Equal(box.Shape())) {
+		err = fmt.Errorf("read did not return shape %v", box.Shape())
+	}
+	return t, err
 }
 
 func (p *Parallel) boxes(shape tensor.Shape, axis int) ([]tensor.Slice, error) {

@@ -143,3 +143,7 @@ func TestABadOutputGradientIsRefusedBeforeTheTapeIsSpent(t *testing.T) {
 	}
 	wantValue(t, must(tape.Gradient(y, x))[0], "[6]")
 }
+
+func TestCheckGradientNeedsAFunction(t *testing.T) {
+	wantFailure(t, must(eager.NewContext(nil)).CheckGradient(nil, nil, nil), "CheckGradient", "function is nil")
+}

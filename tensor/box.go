@@ -7,6 +7,9 @@ import (
 
 // Slice returns a copy of the box s of t.
 func (t *Tensor) Slice(s Slice) (*Tensor, error) {
+	if !t.usable() {
+		return nil, errNil
+	}
 	box, err := s.Resolve(t.shape)
 	if err != nil {
 		return nil, err

@@ -110,6 +110,9 @@ func (t *Tensor) Bytes() []byte {
 
 // Reshape returns a tensor that shares t's elements under another shape.
 func (t *Tensor) Reshape(shape Shape) (*Tensor, error) {
+	if !t.usable() {
+		return nil, errNil
+	}
 	n, err := shape.NumElements()
 	if err != nil {
 		return nil, err

@@ -2,6 +2,7 @@ package tensor
 
 import (
 	"encoding/json"
+	"errors"
 	"math"
 	"slices"
 	"strings"
@@ -166,4 +167,14 @@ func counting(shape Shape) *Tensor {
 		values[i] = int32(i)
 	}
 	return x
+}
+
+func TestMissingTensorsAreErrors(t *testing.T) {
+	for _, missing := range []*Tensor{nil, {}} {
+		_, sliced := missing.Slice(nil)
+		_, reshaped := missing.Reshape(Shape{0})
+		if !errors.Is(sliced, errNil) || !errors.Is(reshaped, errNil) {
+			t.Errorf("Slice gave %v and Reshape %v, want %v", sliced, reshaped, errNil)
+		}
+	}
 }
