@@ -42,7 +42,7 @@ type Op struct {
 	Outputs []Spec
 
 	kernel func(*Op, []*tensor.Tensor) ([]*tensor.Tensor, error)
-	inputs []Buffer // what the device was given
+	inputs []Spec // for Run, which the CPU does not call
 }
 
 // Run computes the op in this process, for a device that wraps the CPU. The
@@ -52,7 +52,7 @@ func (op *Op) Run(inputs []*tensor.Tensor) ([]*tensor.Tensor, error) {
 		return nil, &OpError{op.Name, errors.New("only an op that a device was given can be run")}
 	}
 	// Kernels view memory as the dtypes and shapes that were checked.
-	if err := checkBuffers("input", asBuffers(inputs), mapped(op.inputs, specOf)); err != nil {
+	if err := checkBuffers("input", asBuffers(inputs), op.inputs); err != nil {
 		return nil, err
 	}
 	return op.kernel(op, inputs)

@@ -136,8 +136,10 @@ func (c *Context) runKernel(def *opDef, attrs Attrs, inputs []*Handle, specs []S
 		return nil, err
 	}
 	op := &Op{Name: def.Name, Attrs: attrs, Outputs: specs, kernel: def.Kernel}
+	if !d.isCPU() {
+		op.inputs = mapped(inputs, (*Handle).described)
+	}
 	return c.launch(def.Name, d, inputs, specs, func(buffers []Buffer) ([]Buffer, error) {
-		op.inputs = buffers
 		return d.Execute(c.ctx, op, buffers)
 	})
 }
