@@ -135,9 +135,6 @@ func (f *Function) prune() {
 // Name returns the name that the function was traced under.
 func (f *Function) Name() string { return f.name }
 
-// Params describes the arguments that the function accepts.
-func (f *Function) Params() []Spec { return slices.Clone(f.params) }
-
 // Results describes what the function returns, as far as tracing could tell.
 func (f *Function) Results() []Spec { return slices.Clone(f.resultSpecs) }
 

@@ -15,7 +15,7 @@ func TestRegisteredFunctions(t *testing.T) {
 		rows := must(c.Trace("rows", params, func(c *eager.Context, args []*eager.Handle) []*eager.Handle {
 			return []*eager.Handle{c.Sum(args[0], 1)}
 		}))
-		if got, want := fmt.Sprint(rows.Name(), rows.Params(), rows.Results()), "rows[float64[?,2]] [float64[?]]"; got != want {
+		if got, want := fmt.Sprint(rows.Name(), rows.Results()), "rows[float64[?]]"; got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 		noError(t, c.RegisterFunction(rows))

@@ -19,12 +19,6 @@ func (c *Context) RandomUniform(dtype tensor.DType, shape tensor.Shape, seed, se
 	return c.Op("RandomUniform", attrs)
 }
 
-// StatelessRandomUniform returns floats from [0, 1) that depend only on seed, a
-// vector of two integers. They are those of TensorFlow's op.
-func (c *Context) StatelessRandomUniform(dtype tensor.DType, shape tensor.Shape, seed *Handle) *Handle {
-	return c.Op("StatelessRandomUniform", randomAttrs(dtype, shape), seed)
-}
-
 func randomAttrs(dtype tensor.DType, shape tensor.Shape) Attrs {
 	return Attrs{"dtype": DTypeAttr(dtype), "shape": ShapeAttr(tensor.Partial(shape...))}
 }

@@ -52,7 +52,6 @@ func TestMethodsRunTheirOps(t *testing.T) {
 		{c.Concat(0, must(c.Split(words, 1, 2))...), `[["a"] ["c"] ["b"] ["d"]]`},
 		{c.Gather(words, c.Scalar(tensor.Int64, 1), 0), `["c" "d"]`},
 		{c.RandomUniform(tensor.Float32, tensor.Shape{2}, 1, 2), "[0.40639675 0.8575996]"},
-		{c.StatelessRandomUniform(tensor.Float32, nil, c.Const(tensor.Vector[int32](1, 2))), "0.8440604"},
 		{c.Sum(zeros(c, 1<<40, 0)), "0"},
 		{c.Sum(c.Transpose(c.Add(zeros(c, 1<<40, 0), two))), "0"},
 	} {
@@ -147,7 +146,7 @@ func TestBadInputNamesTheOp(t *testing.T) {
 			{c.Add(zeros(c, 1<<17, 1), zeros(c, 1<<17)), "AddV2", "MaxResultBytes"},
 			{c.RandomUniform(tensor.Float32, tensor.Shape{1 << 40}, 1, 1), "RandomUniform", "MaxResultBytes"},
 			{c.RandomUniform(tensor.Float32, tensor.Shape{-2}, 1, 1), "RandomUniform", "negative"},
-			{c.StatelessRandomUniform(tensor.Float32, nil, x), "StatelessRandomUniform", "want int32[2]"},
+			{c.Op("StatelessRandomUniform", eager.Attrs{"shape": eager.ShapeAttr(tensor.Partial())}, x), "StatelessRandomUniform", "want int32[2]"},
 		} {
 			// The failure keeps its origin on the way through later ops.
 			wantFailure(t, second(c.StopGradient(test.got).Value()), test.op, test.cause)

@@ -50,9 +50,6 @@ func (c *Context) NewParallel(name string, components ...string) (*Parallel, err
 // Name returns the name to use with [Context.On] and [Context.CopyTo].
 func (p *Parallel) Name() string { return p.device.name }
 
-// Components returns the names of the component devices, in order.
-func (p *Parallel) Components() []string { return deviceNames(p.components) }
-
 // Pack makes one value from a part for each component, copying each part to its
 // component's device if it is elsewhere.
 func (p *Parallel) Pack(c *Context, parts ...*Handle) *Handle {

@@ -57,7 +57,7 @@ func (m callMaker) attr(like eager.Attr) eager.Attr {
 func TestRandomCallsNeverPanic(t *testing.T) {
 	c := must(eager.NewContext(&eager.Options{MaxResultBytes: 1 << 20}))
 	maker := callMaker{rand.New(rand.NewPCG(1, 2))}
-	for _, name := range c.Ops() {
+	for _, name := range c.AllOps() {
 		def, succeeded := c.Definition(name), 0
 		for try := 0; try < 500 || succeeded == 0; try++ {
 			if try == 100_000 {

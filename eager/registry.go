@@ -117,12 +117,13 @@ func (c *Context) RegisterGradient(op string, gradient GradientFunc) error {
 	return nil
 }
 
-// Ops returns the names of the registered ops and functions, sorted. Those that
-// start with an underscore exist for gradients, and may change between releases.
+// Ops returns the names of the registered ops and functions, sorted. It leaves
+// out those that start with an underscore: the runtime uses such ops for its own
+// ends, so a [Device] may meet them, and they may change between releases.
 func (c *Context) Ops() []string {
 	c.rt.mu.RLock()
 	defer c.rt.mu.RUnlock()
-	return slices.Sorted(maps.Keys(c.rt.ops))
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.rt.ops)), func(name string) bool { return name[0] == '_' })
 }
 
 func (rt *runtime) op(name string) *opDef {

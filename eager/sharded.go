@@ -78,7 +78,7 @@ func (p *Parallel) Sharded(v *Variable, axis int) (*Sharded, error) {
 	if !v.valid() || v.key.device != p.device {
 		return nil, &OpError{"Sharded", fmt.Errorf("the variable is not on %s", p.Name())}
 	}
-	axis, err := shapes.Axis(int64(axis), v.Spec().Shape.Rank())
+	axis, err := shapes.Axis(int64(axis), v.Shape().Rank())
 	if err != nil {
 		return nil, &OpError{"Sharded", err}
 	}

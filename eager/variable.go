@@ -59,8 +59,11 @@ func (c *Context) NewVariable(initial *Handle) (*Variable, error) {
 	return v, nil
 }
 
-// Spec returns the variable's dtype and shape.
-func (v *Variable) Spec() Spec { return v.identity().described() }
+// DType returns the element type.
+func (v *Variable) DType() tensor.DType { return v.identity().DType() }
+
+// Shape returns the shape, all of which is known.
+func (v *Variable) Shape() tensor.PartialShape { return v.identity().Shape() }
 
 // Device returns the name of the device that holds the variable.
 func (v *Variable) Device() string { return v.identity().Device() }

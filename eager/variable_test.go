@@ -28,6 +28,9 @@ func TestAValueOnceReadNeverChanges(t *testing.T) {
 		if got, want := v.String(), "variable float64[2] on CPU:1 [5 6]"; got != want || v.Device() != "CPU:1" {
 			t.Errorf("got %s, want %s", got, want)
 		}
+		if v.DType() != tensor.Float64 || v.Shape().String() != "[2]" {
+			t.Errorf("the variable is %v%v, want float64[2]", v.DType(), v.Shape())
+		}
 	})
 }
 

@@ -90,16 +90,6 @@ func (s Slice) Intersect(other Slice) (Slice, bool) {
 	return both, true
 }
 
-// Within returns s counted from the first corner of outer instead of from the
-// origin: where s is found in a tensor that holds only outer.
-func (s Slice) Within(outer Slice) Slice {
-	moved := slices.Clone(s)
-	for i := range moved {
-		moved[i].Start -= outer.extent(i).Start
-	}
-	return moved
-}
-
 // String returns a form such as "[0:10,:,3:4]", which [ParseSlice] accepts.
 func (s Slice) String() string {
 	return bracketed(len(s), func(i int) string {

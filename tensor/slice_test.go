@@ -91,7 +91,7 @@ func TestSlicesAgreeWithEnumeration(t *testing.T) {
 			return
 		}
 		dst := must(New(Int32, boxB.Shape()))
-		if err := Copy(dst, both.Within(b), part, both.Within(a)); err != nil || !slices.Equal(must(Data[int32](dst)), want) {
+		if err := Copy(dst, within(both, boxB), part, within(both, boxA)); err != nil || !slices.Equal(must(Data[int32](dst)), want) {
 			t.Fatalf("copied %v, %v; want %v", dst, err, want)
 		}
 	})
@@ -127,4 +127,13 @@ func FuzzParseSlice(f *testing.F) {
 			t.Errorf("%v does not survive printing", s)
 		}
 	})
+}
+
+// within counts s from the first corner of outer.
+func within(s, outer Slice) Slice {
+	moved := slices.Clone(s)
+	for i := range moved {
+		moved[i].Start -= outer[i].Start
+	}
+	return moved
 }
