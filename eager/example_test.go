@@ -160,3 +160,27 @@ func ExampleDevice() {
 	// Sum [float64[]]
 	// float64[] on logged 25
 }
+
+// The maps are what checkpoint.Reader.ReadAll returns and checkpoint.Save takes.
+func Example_average() {
+	c, err := eager.NewContext(nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	a := map[string]*tensor.Tensor{"bias": tensor.Vector[float32](1, 2), "step": tensor.Scalar[int64](20)}
+	b := map[string]*tensor.Tensor{"bias": tensor.Vector[float32](2, 6), "step": tensor.Scalar[int64](10)}
+	mean := map[string]*tensor.Tensor{}
+	for name, t := range a {
+		mean[name] = t // step counters and the object graph are not averaged
+		if !t.DType().IsFloat() {
+			continue
+		}
+		x, y := c.Cast(c.Share(t), tensor.Float64), c.Cast(c.Share(b[name]), tensor.Float64)
+		half := c.Mul(c.AddN(x, y), c.Scalar(tensor.Float64, 0.5)) // AddN does not broadcast
+		if mean[name], err = c.Cast(half, t.DType()).Value(); err != nil {
+			log.Fatalf("%s: %v", name, err)
+		}
+	}
+	fmt.Println(mean)
+	// Output: map[bias:float32[2] [1.5 4] step:int64[] 20]
+}
