@@ -3,6 +3,7 @@ package eager
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -132,14 +133,23 @@ func (c *Context) WithContext(ctx context.Context) *Context {
 }
 
 // Sync waits for the work queued so far, and returns the first failure of queued
-// work since the last Sync. Variables whose updates failed can then be read again,
-// without those updates. In a synchronous context nothing is ever queued.
+// work since the last Sync, joined with that of a variable's update if it differs.
+// Variables can then be read again, without the updates that failed. In a
+// synchronous context nothing is ever queued.
 func (c *Context) Sync() error {
 	for _, d := range c.rt.allDevices() {
 		d.queue.wait()
 	}
-	c.rt.missedUpdates.Clear() // first, so that none is forgotten and not reported
-	return c.rt.failures.take()
+	var missed error
+	for v, err := range c.rt.missedUpdates.Range {
+		c.rt.missedUpdates.Delete(v)
+		missed = err.(error)
+	}
+	first := c.rt.failures.take()
+	if missed == nil || errors.Is(first, missed) {
+		return first
+	}
+	return errors.Join(first, fmt.Errorf("eager: a variable missed an update: %w", missed))
 }
 
 // Devices returns the names of the devices: the CPUs, then the others in the

@@ -8,7 +8,6 @@ import (
 	"math"
 	"os"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/tffs/tffs/eager"
@@ -194,8 +193,7 @@ func reals(t *tensor.Tensor) []float64 {
 func TestEveryOpHasGoldenValues(t *testing.T) {
 	cases := goldenCases()
 	for _, op := range must(eager.NewContext(nil)).Ops() {
-		// Ops with an underscore have no twin in TensorFlow; the gradients exercise them.
-		if !strings.HasPrefix(op, "_") && !slices.ContainsFunc(cases, func(g goldenCase) bool { return g.Op == op }) {
+		if !slices.ContainsFunc(cases, func(g goldenCase) bool { return g.Op == op }) {
 			t.Errorf("%s has no golden values", op)
 		}
 	}

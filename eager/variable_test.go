@@ -99,3 +99,13 @@ func TestAVariableThatMissedAnUpdateCannotBeReadUntilSync(t *testing.T) {
 	wantValue(t, sharded, "[1 1]")
 	noError(t, c.Sync())
 }
+
+func TestAnEarlierFailureDoesNotHideAMissedUpdate(t *testing.T) {
+	c := must(eager.NewContext(&eager.Options{Async: true}))
+	v := must(c.NewVariable(vector(c, 1)))
+	zero := c.Scalar(tensor.Int32, 0)
+	wantFailure(t, c.Div(zero, zero).Err(), "Div", "by zero")
+	noError(t, c.AssignAdd(v, outOfRange(c)))
+	wantFailure(t, c.Sync(), "Div", "missed an update: eager: GatherV2")
+	wantValue(t, v, "[1]")
+}
