@@ -22,6 +22,16 @@ func localPath(uri string) (string, bool) {
 	return filepath.FromSlash(u.Path), here
 }
 
+// statLocal describes what uri leads to, if that is on the local disk.
+func statLocal(uri string) (os.FileInfo, bool) {
+	name, local := localPath(uri)
+	if !local {
+		return nil, false
+	}
+	info, err := os.Stat(name)
+	return info, err == nil
+}
+
 // canonical spells uri in one way, with a final slash, whether or not it exists.
 func (j *job) canonical(uri string) string {
 	u := filesystem.ParseURI(uri)

@@ -37,6 +37,24 @@ func (c *copier) move(ctx context.Context) error {
 	return c.run(ctx, &c.oldDirs, c.removeEmptied)
 }
 
+// checkReplaced refuses a move onto a local file that would not keep the bytes,
+// or that is the source under another name, which a rename would leave in place.
+func (p *publisher) checkReplaced(it item) error {
+	target, ok := statLocal(it.Target)
+	if !ok {
+		return nil
+	}
+	if !target.Mode().IsRegular() {
+		return refuse("move", it.Source, fmt.Errorf("%s is a pipe or a device, and would not keep the file", it.Target))
+	}
+	// On a disk that ignores case, this is how a name's case is changed.
+	respelled := p.renames && strings.EqualFold(it.Source, it.Target)
+	if source, ok := statLocal(it.Source); ok && os.SameFile(source, target) && !respelled {
+		return refuse("move", it.Source, errSameFile)
+	}
+	return nil
+}
+
 // verifyCopy compares a copy with its source as listed. The bytes have already
 // been checked against each checksum that the two sides keep.
 func verifyCopy(source item, copied filesystem.Info) error {

@@ -8,6 +8,8 @@ import (
 	"github.com/tffs/tffs/filesystem"
 )
 
+var errSameFile = errors.New("the source and the destination are the same file")
+
 // A pathKey stands for a canonical path in a set that may hold millions. Should
 // two paths ever share one, the second is refused and nothing is lost.
 type pathKey uint64
@@ -129,7 +131,7 @@ func (p *planner) claim(target pathKey, canonical string) (wanted bool, err erro
 		p.sources[source] = true
 	}
 	if source == target {
-		return false, errors.New("the source and the destination are the same file")
+		return false, errSameFile
 	}
 	if p.claims == nil {
 		return true, nil

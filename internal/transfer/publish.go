@@ -147,6 +147,8 @@ func (p *publisher) checkPut(it item) error {
 		return refuse(p.verb(), it.Source, fmt.Errorf("%s is a source too, and would be overwritten", it.Target))
 	case !p.order.mayPublish(it.Target, it.Rank):
 		return refuse(p.verb(), it.Source, fmt.Errorf("%w, as files that it may refer to did not arrive", ErrWithheld))
+	case p.moving && it.TargetState == isFile:
+		return p.checkReplaced(it)
 	}
 	return nil
 }
