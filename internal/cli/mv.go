@@ -37,8 +37,8 @@ func (c *copyJob) move(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	if scheme := filesystem.ParseURI(dst).Scheme; scheme == "mem" || scheme == "ram" {
-		return usagef("%s:// ends with this command, so what is moved there would be lost", scheme)
+	if inMemory(dst) {
+		return usagef("%s ends with this command, so what is moved there would be lost", dst)
 	}
 	c.recursive = true
 	return c.run(ctx, "Moving", func(fsys *filesystem.FS) (transfer.Summary, error) {

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -38,8 +39,14 @@ excluded is neither copied nor deleted.`,
 }
 
 func (j *job) sync(ctx context.Context, args []string) error {
-	if slices.Contains(args, pipeName) {
+	switch src := args[0]; {
+	case slices.Contains(args, pipeName):
 		return usagef("sync takes two directories, not a pipe")
+	case inMemory(src):
+		return usagef("%s starts empty in every command, so there is nothing to sync from", src)
+	case j.isPattern(src) && strings.Trim(filesystem.Base(src), "*") == "":
+		// If it held just one directory, that would pass for the source.
+		return usagef("%s names what is in a directory; give sync the directory itself, without the *", src)
 	}
 	if err := j.checkTarget(args[1]); err != nil {
 		return err

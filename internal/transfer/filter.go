@@ -28,6 +28,9 @@ func NewFilter(patterns []string) (Filter, error) {
 		if glob == "" || !doublestar.ValidatePattern(glob) {
 			return Filter{}, fmt.Errorf("%w: malformed pattern %q", fs.ErrInvalid, pattern)
 		}
+		if why := misreading(pattern); why != "" {
+			return Filter{}, fmt.Errorf("%w: the pattern %q %s", fs.ErrInvalid, pattern, why)
+		}
 		if strings.Contains(glob, "/") {
 			glob = strings.TrimPrefix(strings.TrimPrefix(glob, "./"), "/")
 		} else {
@@ -36,6 +39,18 @@ func NewFilter(patterns []string) (Filter, error) {
 		f.rules = append(f.rules, rule{glob, dirsOnly})
 	}
 	return f, nil
+}
+
+// misreading says why a pattern seems meant for another tool. It would match
+// nothing here, and a sync would delete what it was to spare.
+func misreading(pattern string) string {
+	switch {
+	case strings.HasPrefix(pattern, "!"):
+		return "starts with !, but nothing can be included again; write {!} for that character"
+	case strings.HasPrefix(pattern, "^"), strings.HasSuffix(pattern, "$"), strings.Contains(pattern, `.*\.`), strings.Contains(pattern, "|"):
+		return "looks like a regular expression; write a glob, such as *.tmp or *.{log,tmp}"
+	}
+	return ""
 }
 
 // matches takes a name as a listing gives it.
