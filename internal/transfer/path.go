@@ -75,11 +75,27 @@ func (j *job) look(ctx context.Context, path Path) (filesystem.Info, error) {
 	}
 	if key := filesystem.ParseURI(path.URI).Key(); key != "" && !strings.HasSuffix(key, "/") {
 		info, err := j.fsys.Stat(ctx, path.URI, &filesystem.StatOptions{FileOnly: true})
+		if err == nil && info.Size == 0 {
+			err = j.checkNoPlaceholder(ctx, path.URI)
+		}
 		if !errors.Is(err, fs.ErrNotExist) {
 			return info, err
 		}
 	}
 	return filesystem.Info{IsDir: true}, nil
+}
+
+// checkNoPlaceholder refuses an empty object that has a directory's name, as some
+// tools make for each. Taking it for the whole would pass over the tree in silence.
+func (j *job) checkNoPlaceholder(ctx context.Context, uri string) error {
+	dir, err := j.hasPrefix(ctx, filesystem.ParseURI(uri))
+	switch {
+	case dir:
+		return fmt.Errorf("%s is both an empty file and a directory; end it with / to mean the directory", uri)
+	case errors.Is(err, fs.ErrPermission):
+		return nil // one file needs no right to list
+	}
+	return err
 }
 
 // failSource reports a source that could not be looked at.
