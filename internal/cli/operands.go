@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"iter"
+	"path"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -41,11 +42,18 @@ func (o *operands) addStdinFlag(cmd *cobra.Command) {
 // isPattern reports whether arg may have to be expanded.
 func (o *operands) isPattern(arg string) bool { return !o.raw && filesystem.IsPattern(arg) }
 
-// checkTarget refuses a destination in a bucket that looks like a pattern. On a
-// disk the shell has had its say, and the name is meant.
+// checkTarget refuses a destination URI that would be kept as it is spelled, when
+// that is seldom meant. On a disk the shell has had its say.
 func (o *operands) checkTarget(uri string) error {
-	if filesystem.ParseURI(uri).Scheme != "" && o.isPattern(uri) {
+	u := filesystem.ParseURI(uri)
+	if u.Scheme == "" || o.raw {
+		return nil
+	}
+	if o.isPattern(uri) {
 		return usagef("the destination %s has a wildcard; if that is part of its name, add --raw", uri)
+	}
+	if dir := strings.TrimSuffix(u.Path, "/"); u.Scheme != "file" && dir != "" && (dir == "/" || dir != path.Clean(dir)) {
+		return usagef("the destination %s has //, . or .. in it, which a bucket keeps as part of the name; if that is meant, add --raw", uri)
 	}
 	return nil
 }

@@ -64,7 +64,8 @@ func (j *job) copy(ctx context.Context, sources Paths, dst string) error {
 
 func (j *job) newCopier(dst *destination, several bool) (*copier, error) {
 	c := &copier{planner: j.newPlanner(dst)}
-	spelledAsDir := strings.HasSuffix(dst.uri, "/") || dst.flat && filesystem.ParseURI(dst.uri).Key() == ""
+	spelledAsDir := strings.HasSuffix(dst.uri, "/") || dst.flat && filesystem.ParseURI(dst.uri).Key() == "" ||
+		!dst.flat && strings.HasSuffix(dst.uri, "/.")
 	if several {
 		c.claims = map[pathKey]pathKey{}
 	}
