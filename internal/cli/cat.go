@@ -48,10 +48,10 @@ func (a *app) cat(ctx context.Context, paths operands, args []string, span byteR
 	return ctx.Err()
 }
 
-// stream writes a range of a file, or of standard input, to w.
+// stream writes a range of a file, or of a pipe, to w.
 func (a *app) stream(ctx context.Context, fsys *filesystem.FS, w io.Writer, uri string, span byteRange) error {
-	if uri == pipeName {
-		return span.copy(w, a.input(ctx))
+	if isStream(uri) {
+		return span.copy(w, a.input(ctx, uri))
 	}
 	f, err := fsys.Open(ctx, uri, span.openOptions())
 	if err != nil {
@@ -108,7 +108,7 @@ func (r *byteRange) openOptions() *filesystem.OpenOptions {
 // copy writes the range of a stream to w.
 func (r *byteRange) copy(w io.Writer, stream io.Reader) error {
 	if r.fromEnd {
-		return usagef("a range from the end needs a file, not standard input")
+		return usagef("a range from the end needs a file, not a pipe")
 	}
 	_, err := io.CopyN(io.Discard, stream, r.offset)
 	if err == nil {

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"io"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -86,17 +87,17 @@ func (c *copyJob) copy(ctx context.Context, args []string) error {
 		return c.cat(ctx, c.operands, sources, wholeFile())
 	}
 	return c.run(ctx, "Copying", func(fsys *filesystem.FS) (transfer.Summary, error) {
-		if slices.Contains(sources, pipeName) {
-			return c.copyInput(ctx, fsys, dst)
+		if len(sources) == 1 && !c.fromStdin && isStream(sources[0]) {
+			return c.copyInput(ctx, fsys, sources[0], dst)
 		}
 		return transfer.Copy(ctx, fsys, c.each(ctx, fsys, c.operands, sources), dst, c.opts)
 	})
 }
 
-func (c *copyJob) copyInput(ctx context.Context, fsys *filesystem.FS, dst string) (transfer.Summary, error) {
-	sum, err := transfer.CopyStream(ctx, fsys, c.input(ctx), dst, c.opts)
+func (c *copyJob) copyInput(ctx context.Context, fsys *filesystem.FS, src, dst string) (transfer.Summary, error) {
+	sum, err := transfer.CopyStream(ctx, fsys, src, func() io.Reader { return c.input(ctx, src) }, dst, c.opts)
 	if errors.Is(err, filesystem.ErrIsDir) {
-		err = withRemedy(err, "standard input has no name, so give the file one")
+		err = withRemedy(err, "a pipe has no name to keep, so give the file one")
 	}
 	return sum, err
 }

@@ -78,7 +78,7 @@ func (a *app) each(ctx context.Context, fsys *filesystem.FS, o operands, args []
 		if !o.fromStdin {
 			return
 		}
-		lines := bufio.NewScanner(a.input(ctx))
+		lines := bufio.NewScanner(a.input(ctx, pipeName))
 		for lines.Scan() {
 			line := strings.TrimPrefix(lines.Text(), "\ufeff")
 			if strings.TrimSpace(line) != "" && !o.expand(ctx, fsys, line, true, yield) {

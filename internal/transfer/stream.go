@@ -9,11 +9,12 @@ import (
 	"github.com/tffs/tffs/filesystem"
 )
 
-// CopyStream writes all of r to the file dst, or nothing. Events name r as "-".
-func CopyStream(ctx context.Context, fsys *filesystem.FS, r io.Reader, dst string, opts Options) (Summary, error) {
+// CopyStream writes all of the stream named src to the file dst, or nothing. It
+// calls open only if the bytes are wanted.
+func CopyStream(ctx context.Context, fsys *filesystem.FS, src string, open func() io.Reader, dst string, opts Options) (Summary, error) {
 	j := newJob(fsys, opts)
 	opts.Observer.Planned()
-	event := Event{Action: Copied, Source: "-", Target: dst}
+	event := Event{Action: Copied, Source: src, Target: dst}
 	state, err := j.probe(ctx, dst)
 	switch {
 	case err != nil:
@@ -22,7 +23,7 @@ func CopyStream(ctx context.Context, fsys *filesystem.FS, r io.Reader, dst strin
 	case state == isFile && opts.NoClobber:
 		err = fs.ErrExist
 	case !opts.DryRun:
-		event.Size, err = j.writeStream(ctx, r, dst)
+		event.Size, err = j.writeStream(ctx, open(), dst)
 	}
 	if opts.NoClobber && errors.Is(err, fs.ErrExist) {
 		event.Action, event.Reason, err = Skipped, Exists, nil
