@@ -50,6 +50,7 @@ func (a *app) run(interrupt context.Context, args []string) int {
 	root.SetArgs(args)
 	root.SetOut(a.out)
 	root.SetErr(a.msg)
+	addBuiltins(root)
 	cmd, err := root.ExecuteContextC(ctx)
 	if a.storage.plain != nil {
 		a.report(a.storage.plain.Close())

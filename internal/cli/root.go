@@ -33,6 +33,27 @@ Exit codes: 0 done, 1 failed, 2 usage, 3 not found, 4 corrupt, 5 conflict,
 	return root
 }
 
+// addBuiltins adds cobra's help and completion commands, which left to themselves
+// accept any word. The second keeps the output that root has now.
+func addBuiltins(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		switch cmd.Name() {
+		case "completion":
+			group(cmd)
+		case "help":
+			cmd.Args = func(_ *cobra.Command, args []string) error {
+				topic, rest, err := root.Find(args)
+				if err == nil && len(rest) > 0 && topic.HasSubCommands() {
+					return unknownCommand(topic, rest[0])
+				}
+				return err
+			}
+		}
+	}
+}
+
 // addSection adds commands that the help lists under one title.
 func addSection(root *cobra.Command, title string, commands ...*cobra.Command) {
 	root.AddGroup(&cobra.Group{ID: title, Title: title})
@@ -53,12 +74,16 @@ func group(cmd *cobra.Command, commands ...*cobra.Command) *cobra.Command {
 		if len(args) == 0 {
 			return cmd.Help()
 		}
-		if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-			return usagef("unknown command %q; did you mean %s?", args[0], strings.Join(near, " or "))
-		}
-		return usagef("unknown command %q", args[0])
+		return unknownCommand(cmd, args[0])
 	}
 	return cmd
+}
+
+func unknownCommand(parent *cobra.Command, name string) error {
+	if near := parent.SuggestionsFor(name); len(near) > 0 {
+		return usagef("unknown command %q; did you mean %s?", name, strings.Join(near, " or "))
+	}
+	return usagef("unknown command %q", name)
 }
 
 // unlimited is the upper bound of [argCount] for a list.
