@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tffs/tffs/filesystem"
+	"github.com/tffs/tffs/plugins/gcs"
 	"github.com/tffs/tffs/transaction"
 )
 
@@ -130,5 +131,13 @@ func TestProgressStatus(t *testing.T) {
 	// The rate forgets, so a stall shows.
 	if got, want := p.status(time.Unix(60, 0)), "500/2,000 files  20 MiB/100 MiB  0 B/s"; got != want {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestMissingCredentialsNameTheFlag(t *testing.T) {
+	var stderr bytes.Buffer
+	newApp(nil, io.Discard, &stderr).report(gcs.ErrNoCredentials)
+	if !strings.Contains(stderr.String(), "add --anonymous") {
+		t.Errorf("got %q", &stderr)
 	}
 }

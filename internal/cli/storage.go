@@ -1,7 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"io/fs"
 	"log/slog"
 	"strings"
 
@@ -95,6 +98,24 @@ func (a *app) plainFS() (*filesystem.FS, error) {
 		}
 	}
 	return s.plain, nil
+}
+
+// explainAccess adds what the flags can do about a bucket that turned us away.
+func (s *storage) explainAccess(err error) error {
+	if errors.Is(err, gcs.ErrNoCredentials) {
+		return withRemedy(err, "to send none, add --anonymous")
+	}
+	at, ok := errors.AsType[*fs.PathError](err)
+	if !ok || !errors.Is(err, fs.ErrPermission) || filesystem.ParseURI(at.Path).Scheme != "gs" {
+		return err
+	}
+	settings, _ := s.plain.Settings("gs") // without them the general advice will do
+	for _, setting := range settings {
+		if setting.Name == "anonymous" && setting.Value == "true" {
+			return withRemedy(err, "no credentials were sent, because of "+cmp.Or(s.flagFor[setting.Name], setting.Source))
+		}
+	}
+	return withRemedy(err, "check the account's roles, or to read a public bucket add --anonymous")
 }
 
 // settings returns what the flags set, by the names that the plugin uses.
