@@ -2,17 +2,14 @@ package cli
 
 import (
 	"context"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tffs/tffs/filesystem"
+	"github.com/tffs/tffs/internal/txname"
 	"github.com/tffs/tffs/transaction"
 )
-
-// tokenPrefix starts every token, so that a damaged one is not taken for a root.
-const tokenPrefix = "tffs1."
 
 func (a *app) txStatusCommand() *cobra.Command {
 	return a.txAction(&cobra.Command{
@@ -27,7 +24,7 @@ with its token. Nothing is written.`,
 }
 
 func (a *app) txStatus(ctx context.Context, fsys *filesystem.FS, arg string) error {
-	if strings.HasPrefix(strings.TrimSpace(arg), tokenPrefix) && !strings.Contains(arg, "/") {
+	if txname.LooksLikeToken(arg) {
 		if _, err := transaction.DecodeToken(arg); err != nil {
 			return usageError{err}
 		}

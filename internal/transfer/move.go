@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/tffs/tffs/filesystem"
+	"github.com/tffs/tffs/internal/txname"
 )
 
 // Move is a recursive [Copy] that then removes each source whose copy is durable
@@ -83,7 +84,7 @@ func (c *copier) noteMoved(top string, info filesystem.Info) error {
 	}
 	if info.IsDir && !info.IsLink {
 		c.addOldDir(info)
-	} else if strings.HasSuffix("/"+info.Name, transactionDir+"HEAD") {
+	} else if txname.IsHead(info.Name) {
 		c.oldDirs.add(-depth(info.URI)-1, item{Source: info.URI})
 	}
 	return nil

@@ -8,10 +8,8 @@ import (
 	"strings"
 
 	"github.com/tffs/tffs/filesystem"
+	"github.com/tffs/tffs/internal/txname"
 )
-
-// transactionDir holds a root's HEAD, and a folder for each open transaction.
-const transactionDir = "/" + filesystem.HiddenPrefix + "tx/"
 
 // removalRank puts a transaction's removals after its writes, in falling order.
 const removalRank filesystem.Rank = 1000
@@ -89,9 +87,8 @@ func (j *job) planTreeRemoval(ctx context.Context, top string) {
 // checkIdle refuses an entry of the tree top that belongs to a transaction. Its
 // commit would take a missing staged file for a published one.
 func checkIdle(top string, info filesystem.Info) error {
-	root, rest, found := strings.Cut("/"+info.Name, transactionDir)
-	if found && !info.IsDir && strings.Contains(rest, "/") {
-		return refuse("root", filesystem.Join(top, strings.TrimPrefix(root, "/")), ErrBusy)
+	if root, busy := txname.RootOf(info.Name); busy && !info.IsDir {
+		return refuse("root", filesystem.Join(top, root), ErrBusy)
 	}
 	return nil
 }

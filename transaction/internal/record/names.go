@@ -9,13 +9,13 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/tffs/tffs/filesystem"
+	"github.com/tffs/tffs/internal/txname"
 )
 
 // The names of the stored objects.
 const (
-	ControlDir   = filesystem.HiddenPrefix + "tx"
-	HeadName     = "HEAD"
+	ControlDir   = txname.Dir
+	HeadName     = txname.Head
 	OpenName     = "open"
 	DataPrefix   = "data-"
 	PlanPrefix   = "plan-"

@@ -8,10 +8,12 @@ import (
 	"strings"
 
 	"github.com/tffs/tffs/internal/crc"
+
+	"github.com/tffs/tffs/internal/txname"
 )
 
 const (
-	tokenMagic   = "tffs"
+	tokenMagic   = txname.TokenMagic
 	maxTokenSize = 16 << 10
 )
 
