@@ -84,11 +84,10 @@ func (v *converter) addChecksums(ctx context.Context, plan []Spec) error {
 // storedChecksum returns the CRC32C of a tensor's bytes in memory, if it is on record.
 func (r *Reader) storedChecksum(name string) (uint32, bool) {
 	rec := r.find(name)
-	if len(rec.pieces) != 1 || r.bigEndian || rec.dtype == tensor.Bool { // bools are made 0 or 1 when read
+	if !r.storedAsInMemory(rec) {
 		return 0, false
 	}
-	p := rec.pieces[0]
-	return p.sum, p.checksummed && p.layout == layoutRaw && p.frame == nil
+	return rec.pieces[0].sum, rec.pieces[0].checksummed
 }
 
 func (v *converter) writeAll(ctx context.Context, w *Writer, plan []Spec) error {

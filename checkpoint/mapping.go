@@ -58,7 +58,7 @@ func (r *Reader) Map(ctx context.Context, opts *MapOptions) (*Mapping, error) {
 	if err := m.fill(ctx, r, targets, !opts.NoVerify); err != nil {
 		return nil, errors.Join(err, m.Close())
 	}
-	m.Tensors = byName(targets)
+	m.Tensors = byName(targets, nil, len(targets))
 	return m, nil
 }
 

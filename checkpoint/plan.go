@@ -28,6 +28,9 @@ type target struct {
 	dst        *tensor.Tensor
 	chunk      bool // dst is flat, whatever the box
 
+	// packed are the tensors that the target stands for, if it is a pack.
+	packed []*record
+
 	parts []part
 	// unverified says that no checksum ties all its bytes to the index.
 	unverified bool

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
+	"sync"
 
 	"golang.org/x/sync/semaphore"
 
@@ -80,23 +81,40 @@ type ReadAllOptions struct {
 // share allocations of up to 4 MiB, which is the most that holding one retains.
 // If several are damaged it reports the first: [Reader.Verify] lists them all.
 func (r *Reader) ReadAll(ctx context.Context, opts *ReadAllOptions) (map[string]*tensor.Tensor, error) {
-	if opts == nil {
-		opts = &ReadAllOptions{}
-	}
-	targets, err := r.selectTargets(*opts)
-	if err == nil {
-		err = r.load(ctx, targets)
-	}
+	o := orDefault(opts)
+	records, err := r.selectRecords(o.Names, o.Filter)
 	if err != nil {
 		return nil, err
 	}
-	return byName(targets), nil
+	packs, loose := r.packRecords(records, o)
+	targets, err := r.targetsFor(loose, o)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.prepare(ctx, slices.Concat(packs, targets)); err != nil {
+		return nil, err
+	}
+	// For many small tensors, making the map takes as long as reading them.
+	var all map[string]*tensor.Tensor
+	var mapping sync.WaitGroup
+	mapping.Go(func() { all = byName(targets, packs, len(records)) })
+	bad, err := r.fill(ctx, slices.Concat(packs, targets))
+	if mapping.Wait(); err == nil && len(packs) > 0 && len(bad) > 0 {
+		bad, err = r.fill(ctx, unpacked(bad, all))
+	}
+	if err = cmp.Or(err, r.settle(ctx, bad, len(records))); err != nil {
+		return nil, err
+	}
+	return all, nil
 }
 
-func byName(targets []*target) map[string]*tensor.Tensor {
-	all := make(map[string]*tensor.Tensor, len(targets))
+func byName(targets, packs []*target, n int) map[string]*tensor.Tensor {
+	all := make(map[string]*tensor.Tensor, n)
 	for _, t := range targets {
 		all[t.rec.name] = t.dst
+	}
+	for _, p := range packs {
+		p.cutPack(all)
 	}
 	return all
 }
@@ -104,12 +122,16 @@ func byName(targets []*target) map[string]*tensor.Tensor {
 // selectTargets returns a target for each selected tensor, in the order of
 // opts.Names or else in that of their bytes.
 func (r *Reader) selectTargets(opts ReadAllOptions) ([]*target, error) {
-	if opts.Cast != 0 && !opts.Cast.IsFloat() {
-		return nil, &fs.PathError{Op: "read", Path: r.uri, Err: errorOfKind(fs.ErrInvalid, "cannot cast floats to %v", opts.Cast)}
-	}
 	records, err := r.selectRecords(opts.Names, opts.Filter)
 	if err != nil {
 		return nil, err
+	}
+	return r.targetsFor(records, opts)
+}
+
+func (r *Reader) targetsFor(records []*record, opts ReadAllOptions) (_ []*target, err error) {
+	if opts.Cast != 0 && !opts.Cast.IsFloat() {
+		return nil, &fs.PathError{Op: "read", Path: r.uri, Err: errorOfKind(fs.ErrInvalid, "cannot cast floats to %v", opts.Cast)}
 	}
 	strays := map[string]bool{}
 	for _, name := range slices.AppendSeq(slices.Collect(maps.Keys(opts.Slices)), maps.Keys(opts.Into)) {
@@ -176,19 +198,29 @@ func storedOrder(a, b *record) int {
 
 // load fills every target, or fails.
 func (r *Reader) load(ctx context.Context, targets []*target) error {
+	if err := r.prepare(ctx, targets); err != nil {
+		return err
+	}
+	bad, err := r.fill(ctx, targets)
+	return cmp.Or(err, r.settle(ctx, bad, len(targets)))
+}
+
+// prepare gives the targets their memory, once all are known to be readable.
+func (r *Reader) prepare(ctx context.Context, targets []*target) error {
 	for _, t := range targets {
 		if err := r.check(t); err != nil {
 			return r.explain(ctx, err)
 		}
 	}
-	if err := r.allocate(targets, slab.Many); err != nil {
-		return err
-	}
-	bad, err := r.fill(ctx, targets)
-	if len(bad) > 0 && !r.looksMismatched(errorsOf(bad), len(targets)) {
+	return r.allocate(targets, slab.Many)
+}
+
+// settle reports the bad ones among n targets, unless a second reading mends them.
+func (r *Reader) settle(ctx context.Context, bad []*target, n int) (err error) {
+	if len(bad) > 0 && !r.looksMismatched(errorsOf(bad), n) {
 		bad, err = r.fill(ctx, bad) // the damage may have happened on the way
 	}
-	return cmp.Or(err, r.firstDamage(ctx, errorsOf(bad), len(targets)))
+	return cmp.Or(err, r.firstDamage(ctx, errorsOf(bad), n))
 }
 
 // fill fetches targets that have their memory, and returns those that are bad.
