@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"strings"
 	"sync"
 
 	"github.com/tffs/tffs/cache"
@@ -37,6 +38,8 @@ type source struct {
 type head struct {
 	off  int64
 	data []byte
+	// cacheable says that the reply may have come from a cache on the way.
+	cacheable bool
 }
 
 // from returns what the head has of the n bytes at off, if it has the first.
@@ -102,6 +105,8 @@ func (s *session) openLive(ctx context.Context, key objectKey, off, n int64) (*o
 	for retrier := s.newRetrier(); n > 0; {
 		o, h, err := s.prefetch(ctx, key, off, n)
 		switch {
+		case o != nil && h.cacheable:
+			return s.confirm(ctx, key, o, h)
 		case o != nil:
 			return o, h, nil
 		case err == nil || status(err) == http.StatusRequestedRangeNotSatisfiable:
@@ -114,6 +119,27 @@ func (s *session) openLive(ctx context.Context, key objectKey, off, n int64) (*o
 	}
 	o, err := s.stat(ctx, key)
 	return o, head{}, err
+}
+
+// confirm describes the live generation, and keeps h if it is of that one. The
+// download of a public object may be an hour old; its metadata never is.
+func (s *session) confirm(ctx context.Context, key objectKey, downloaded *object, h head) (*object, head, error) {
+	live, err := s.stat(ctx, key)
+	if live.generation() != downloaded.gen {
+		h = head{}
+	}
+	return live, h, err
+}
+
+// cacheable reports whether a reply's Cache-Control lets shared caches serve it again.
+func cacheable(control string) bool {
+	for directive := range strings.SplitSeq(strings.ToLower(control), ",") {
+		switch strings.TrimSpace(directive) {
+		case "private", "no-cache", "no-store":
+			return false
+		}
+	}
+	return control != ""
 }
 
 // prefetch returns neither an object nor an error if the reply's headers do not
@@ -143,7 +169,7 @@ func (s *session) prefetch(ctx context.Context, key objectKey, off, n int64) (*o
 	case int64(len(data)) == o.size && crc.Checksum(data) != o.crc.Value:
 		return nil, head{}, errDamaged
 	}
-	return o, head{off, data}, nil
+	return o, head{off, data, cacheable(a.CacheControl)}, nil
 }
 
 func (s *session) newSource(key objectKey, o *object, h head) *source {
