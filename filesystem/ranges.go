@@ -33,6 +33,7 @@ type Range struct {
 // Ranges may come in any order and overlap in the file, but not in memory. One
 // that reaches past the end is [io.ErrUnexpectedEOF]. After an error the
 // contents of all are undefined. Nothing touches them once it has returned.
+// Ranges that cover the file and fail its checksum are fetched once more.
 func (f *File) ReadRanges(ctx context.Context, ranges []Range) ([]uint32, error) {
 	sums, err := f.readRanges(ctx, ranges)
 	return sums, f.wrap(err)
@@ -50,15 +51,22 @@ func (f *File) readRanges(ctx context.Context, ranges []Range) ([]uint32, error)
 		}
 	}
 	requests := plan.Requests(wanted, plan.Limits{PieceSize: f.caps.PieceSize, Gap: f.caps.Gap, Concurrency: f.caps.Concurrency})
-	sums, err := f.fetchAll(ctx, requests, ranges)
-	if errors.Is(err, ErrCorrupt) {
-		// The storage's own checksum failed, so the damage happened on the way.
-		sums, err = f.fetchAll(ctx, requests, ranges)
+	// A file that fails the storage's checksum was probably damaged on the way, and a
+	// second reading is checked as well. A plugin's own ErrCorrupt is final: it may
+	// concern bytes that an earlier read has delivered.
+	for last := false; ; last = true {
+		segmentSums, err := f.fetchAll(ctx, requests, ranges)
+		if err != nil {
+			return nil, err
+		}
+		if sums, err := f.combineSums(requests, segmentSums, len(ranges)); err == nil || last {
+			return sums, err
+		}
 	}
-	return sums, err
 }
 
-func (f *File) fetchAll(ctx context.Context, requests []plan.Request, ranges []Range) ([]uint32, error) {
+// fetchAll returns the CRC32C of each segment of each request.
+func (f *File) fetchAll(ctx context.Context, requests []plan.Request, ranges []Range) ([][]uint32, error) {
 	segmentSums := make([][]uint32, len(requests))
 	g, ctx := errgroup.WithContext(ctx)
 	g.SetLimit(f.caps.Concurrency)
@@ -68,11 +76,12 @@ func (f *File) fetchAll(ctx context.Context, requests []plan.Request, ranges []R
 			return err
 		})
 	}
-	if err := g.Wait(); err != nil {
-		return nil, err
-	}
+	return segmentSums, g.Wait()
+}
 
-	sums := make([]uint32, len(ranges))
+// combineSums returns the CRC32C of each range, and checks the file if they cover it.
+func (f *File) combineSums(requests []plan.Request, segmentSums [][]uint32, ranges int) ([]uint32, error) {
+	sums := make([]uint32, ranges)
 	var whole uint32
 	var covered int64 // how much of the file's start is in whole
 	for i, request := range requests {

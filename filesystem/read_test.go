@@ -124,6 +124,14 @@ func TestBulkReadRepeatsAfterDamageOnTheWay(t *testing.T) {
 	}
 }
 
+func TestDamageThatAPluginReportsIsNotHiddenByARepeat(t *testing.T) {
+	fsys, r := newRemote(t)
+	f := openNew(t, fsys, randomBytes(100))
+	r.failOnce = filesystem.ErrCorrupt
+	_, err := f.ReadRanges(t.Context(), []filesystem.Range{{Offset: 50, Data: make([]byte, 50)}})
+	wantError(t, err, filesystem.ErrCorrupt)
+}
+
 func TestReaderKeepsTheContractsOfIO(t *testing.T) {
 	fsys, _ := newRemote(t)
 	data := randomBytes(300)

@@ -30,6 +30,7 @@ type remote struct {
 	fetched  int64
 	listings []string
 	tamper   func(off int64, body []byte) []byte
+	failOnce error
 }
 
 func newRemote(t testing.TB) (*filesystem.FS, *remote) {
@@ -69,6 +70,9 @@ func (s remoteSource) ReadRange(ctx context.Context, off, n int64) (io.ReadClose
 	defer s.r.mu.Unlock()
 	s.r.reads++
 	s.r.fetched += n
+	if s.r.failOnce != nil {
+		err, s.r.failOnce = s.r.failOnce, nil
+	}
 	if s.r.tamper != nil {
 		body = s.r.tamper(off, body)
 	}
