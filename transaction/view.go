@@ -82,14 +82,19 @@ func (r *root) viewAt(ctx context.Context, h head, readOnly bool) (*pending, err
 // run counts, so the second should first close what the first has opened.
 //
 // It promises less than [View]: a commit that is running may still land between
-// two reads, which the caller must detect by other means, such as checksums. A
-// root that is no directory, that has had no transaction or whose control objects
-// may not be read is passed over.
+// two reads, and a read that is not Fresh may be answered from before the last
+// commit. The caller must detect that by other means, such as checksums. A root
+// that is no directory, that has had no transaction or whose control objects may
+// not be read is passed over.
 func ReadThrough(ctx context.Context, fsys *filesystem.FS, roots []string, read func(*filesystem.FS) error) error {
 	plans := make([]*storedPlan, len(roots))
+	tx, inside := From(fsys)
 	var g errgroup.Group
 	for i, uri := range roots {
-		if r, err := openRoot(fsys, uri); err == nil {
+		if inside && tx.Covers(uri) {
+			continue // settled at Begin, and Commit checks what is read there
+		}
+		if r, err := newRoot(fsys, uri); err == nil && r.transactional() {
 			g.Go(func() (err error) {
 				if _, plans[i], err = r.readPending(ctx); errors.Is(err, fs.ErrPermission) || errors.Is(err, fs.ErrInvalid) {
 					return nil

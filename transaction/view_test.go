@@ -159,6 +159,18 @@ func TestReadThroughShowsADeadCommitWhole(t *testing.T) {
 	})
 }
 
+func TestReadThroughFromATransactionOnAnotherRoot(t *testing.T) {
+	on(t, everyPlace, func(w *world) {
+		w.put(older)
+		w.halfPublish(newer, "b/y", "c/x")
+		tx, err := transaction.Begin(w.ctx, w.spawn().fsys, w.root+"-other", nil)
+		w.must(err)
+		seen, _, err := (&process{world: w, fsys: tx.FS()}).readThrough(w.root)
+		w.must(err)
+		equal(w, "files", seen, newer)
+	})
+}
+
 func TestReadThroughOutlivesThePlan(t *testing.T) {
 	on(t, everyPlace, func(w *world) {
 		w.put(older)
