@@ -18,8 +18,8 @@ type RecoverOptions struct {
 	DryRun bool
 }
 
-// A Report says what [Recover] did. Each Info describes a transaction as it was found.
-type Report struct {
+// A RecoverReport says what [Recover] did. Each Info describes a transaction as it was found.
+type RecoverReport struct {
 	// Published had committed and was not wholly published. There is at most one.
 	Published []Info
 	// Aborted were open and old.
@@ -34,10 +34,10 @@ type Report struct {
 // that have been idle for too long, and removes what finished ones left behind.
 // It is safe while others run: a wrong age can abort a live transaction, whose
 // Commit then fails, but never tears one. With an error it reports what it had done.
-func Recover(ctx context.Context, fsys *filesystem.FS, root string, opts *RecoverOptions) (Report, error) {
+func Recover(ctx context.Context, fsys *filesystem.FS, root string, opts *RecoverOptions) (RecoverReport, error) {
 	r, err := openRoot(fsys, root)
 	if err != nil {
-		return Report{}, opError("recover", root, err)
+		return RecoverReport{}, opError("recover", root, err)
 	}
 	job := recovery{root: r, opts: *cmp.Or(opts, &RecoverOptions{})}
 	err = job.run(ctx)
@@ -48,7 +48,7 @@ type recovery struct {
 	root   *root
 	opts   RecoverOptions
 	head   head
-	report Report
+	report RecoverReport
 }
 
 func (j *recovery) isOld(t time.Time) bool {

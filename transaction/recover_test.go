@@ -96,7 +96,7 @@ func TestMistypedRootIsNotAnIdleOne(t *testing.T) {
 		_, err := transaction.Recover(w.ctx, w.plain.fsys, w.root, nil)
 		w.wantErr(err, fs.ErrNotExist)
 		w.put(files{"a": "plain"})
-		equal(w, "report", w.recoverAll(), transaction.Report{})
+		equal(w, "report", w.recoverAll(), transaction.RecoverReport{})
 		equal(w, "objects", w.names(w.plain.fsys, "", everything), []string{"a"})
 	})
 }

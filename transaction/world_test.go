@@ -272,7 +272,7 @@ func (w *world) wantClean() {
 	}
 }
 
-func (w *world) recoverAll() transaction.Report {
+func (w *world) recoverAll() transaction.RecoverReport {
 	w.Helper()
 	report, err := transaction.Recover(w.ctx, w.plain.fsys, w.root, &transaction.RecoverOptions{OlderThan: -1})
 	w.must(err)
