@@ -17,15 +17,6 @@ type pluginUnderTest struct {
 	connect func() *filesystem.FS
 }
 
-// strictBucket has FS refuse in a bucket what a disk would.
-type strictBucket struct{ *gcs.Plugin }
-
-func (b strictBucket) Capabilities() filesystem.Capabilities {
-	caps := b.Plugin.Capabilities()
-	caps.Layout = filesystem.FlatChecked
-	return caps
-}
-
 func pluginsUnderTest(t *testing.T) []pluginUnderTest {
 	serve := func(scheme string, p filesystem.Plugin) *filesystem.FS {
 		fsys := filesystem.New()
@@ -38,11 +29,11 @@ func pluginsUnderTest(t *testing.T) []pluginUnderTest {
 	bucket := func(name string, opts *gcstest.Options) pluginUnderTest {
 		srv := gcstest.New(t, opts)
 		return pluginUnderTest{name, "gs://" + gcstest.Bucket + "/root", func() *filesystem.FS {
-			p, err := gcs.New(&gcs.Options{Endpoint: srv.URL(), Anonymous: true, Getenv: func(string) string { return "" }})
+			p, err := gcs.New(&gcs.Options{Endpoint: srv.URL(), Anonymous: true, CheckDirs: true, Getenv: func(string) string { return "" }})
 			if err != nil {
 				t.Fatal(err)
 			}
-			return serve("gs", strictBucket{p})
+			return serve("gs", p)
 		}}
 	}
 	ram := memory.New(nil)

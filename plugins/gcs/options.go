@@ -68,6 +68,10 @@ type Options struct {
 	// AppendMode is "compose", which sends only the new bytes, or "rewrite",
 	// which sends the whole object again (GCS_APPEND_MODE, "compose").
 	AppendMode string
+	// CheckDirs refuses, as a disk does, to write a file onto a directory or
+	// below another file (TFFS_GCS_CHECK_DIRS). Each write then costs a listing,
+	// and a stat of each parent.
+	CheckDirs bool
 
 	// MaxRequests bounds the requests in flight (TFFS_GCS_MAX_REQUESTS, 256).
 	MaxRequests int

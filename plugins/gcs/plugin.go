@@ -135,10 +135,14 @@ func (p *Plugin) changed(key objectKey, now *object) {
 // Capabilities implements [filesystem.Capable].
 func (p *Plugin) Capabilities() filesystem.Capabilities {
 	c := p.state.Load()
+	layout := filesystem.Flat
+	if c.CheckDirs {
+		layout = filesystem.FlatChecked
+	}
 	return filesystem.Capabilities{
 		Conditions:     true,
 		UniqueVersions: true,
-		Layout:         filesystem.Flat,
+		Layout:         layout,
 		Concurrency:    min(c.MaxRequests, 64),
 		PieceSize:      16 * mib,
 		Gap:            mib,

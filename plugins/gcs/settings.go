@@ -74,6 +74,7 @@ func (o *Options) settings() []setting {
 		{"no_compose", "TFFS_GCS_NO_COMPOSE", "false", "send large files as one resumable stream", boolField(&o.NoCompose)},
 		{"append_mode", "GCS_APPEND_MODE", appendCompose, "compose sends the new bytes; rewrite, the whole object",
 			textField(&o.AppendMode, parseAppendMode)},
+		{"check_dirs", "TFFS_GCS_CHECK_DIRS", "false", "refuse a file onto a directory or below a file", boolField(&o.CheckDirs)},
 		{"max_requests", "TFFS_GCS_MAX_REQUESTS", "256", "most requests in flight", countField(&o.MaxRequests, 1)},
 		{"max_retries", "TFFS_GCS_MAX_RETRIES", "10", "repeats of a request while nothing advances", countField(&o.MaxRetries, 0)},
 		{"retry_pause", "TFFS_GCS_RETRY_PAUSE", "100ms", "first pause between tries", durationField(&o.RetryPause, time.Microsecond)},

@@ -273,6 +273,17 @@ func TestValueThatDoesNotParseNamesItsVariable(t *testing.T) {
 	}
 }
 
+func TestCheckDirsRefusesWhatADiskWould(t *testing.T) {
+	simulate(t, gcstest.Options{}, gcs.Options{}, func(b *bed) {
+		b.write("dir/file", one)
+		b.write("dir/file/allowed", one)
+		b.must(b.fsys.Configure("gs", map[string]string{"TFFS_GCS_CHECK_DIRS": "true"}))
+		b.wantError(b.tryWrite("dir", one, filesystem.Condition{}), filesystem.ErrIsDir)
+		b.wantError(b.tryWrite("dir/file/refused", one, filesystem.Condition{}), filesystem.ErrNotDir)
+		b.write("dir/other", one)
+	})
+}
+
 func TestPrecedenceAndConfigure(t *testing.T) {
 	p, err := gcs.New(&gcs.Options{
 		StatMaxAge: gcs.Off, Getenv: environment("GCS_STAT_CACHE_MAX_AGE", "9", "GCS_READ_CACHE_BLOCK_SIZE_MB", "64"),
