@@ -60,6 +60,7 @@ type Source interface {
 	// else, and closes it, so a plugin may bound how many are open.
 	ReadRange(ctx context.Context, off, n int64) (io.ReadCloser, error)
 
+	// Close releases the version. FS calls it once.
 	Close() error
 }
 
