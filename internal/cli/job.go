@@ -156,6 +156,8 @@ func (j *job) Failed(err error) {
 		err = withRemedy(err, "to have one made, end its name with /")
 	case errors.Is(err, transfer.ErrLink):
 		err = withRemedy(err, "remove the link, or give it as the destination itself")
+	case errors.Is(err, transfer.ErrEmptySource):
+		err = withRemedy(err, "to empty the destination, use tffs rm -r")
 	case errors.Is(err, transfer.ErrBusy):
 		err = withRemedy(err, "commit it, or end it with tffs tx abort or tffs tx recover")
 	}

@@ -37,7 +37,7 @@ func (c *copyJob) move(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	if inMemory(dst) {
+	if scheme := filesystem.ParseURI(dst).Scheme; scheme == "mem" || scheme == "ram" {
 		return usagef("%s ends with this command, so what is moved there would be lost", dst)
 	}
 	c.recursive = true

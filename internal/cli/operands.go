@@ -58,12 +58,6 @@ func (o *operands) checkTarget(uri string) error {
 	return nil
 }
 
-// inMemory reports whether uri is in storage that lasts only as long as the command.
-func inMemory(uri string) bool {
-	scheme := filesystem.ParseURI(uri).Scheme
-	return scheme == "mem" || scheme == "ram"
-}
-
 // each yields what args name, and then what standard input does under -I. It
 // goes on after an error.
 func (a *app) each(ctx context.Context, fsys *filesystem.FS, o operands, args []string) iter.Seq2[transfer.Path, error] {

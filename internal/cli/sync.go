@@ -21,8 +21,8 @@ func (a *app) syncCommand() *cobra.Command {
 interrupted run resumes. Times are not trusted: local files of equal size are
 read. A checkpoint's data is published before its index, and the state file last.
 
---delete then removes what SRC lacks, but only if nothing has failed. What is
-excluded is neither copied nor deleted.`,
+--delete then removes what SRC lacks, but only if nothing has failed and SRC has
+some file. What is excluded is neither copied nor deleted.`,
 		Example: `  tffs sync run gs://my-bucket/run
   tffs sync --delete --dry-run gs://my-bucket/run run
   tffs sync --exclude '*.tmp' --exclude logs/ run gs://my-bucket/run`,
@@ -42,8 +42,6 @@ func (j *job) sync(ctx context.Context, args []string) error {
 	switch src := args[0]; {
 	case slices.Contains(args, pipeName):
 		return usagef("sync takes two directories, not a pipe")
-	case inMemory(src):
-		return usagef("%s starts empty in every command, so there is nothing to sync from", src)
 	case j.isPattern(src) && strings.Trim(filesystem.Base(src), "*") == "":
 		// If it held just one directory, that would pass for the source.
 		return usagef("%s names what is in a directory; give sync the directory itself, without the *", src)

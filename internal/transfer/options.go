@@ -112,6 +112,8 @@ var (
 	ErrLink = errors.New("is a symbolic link, which could lead out of the destination")
 	// ErrBusy is a tree that holds a transaction which has not ended.
 	ErrBusy = errors.New("has a transaction that has not ended")
+	// ErrEmptySource is a Sync that would delete because its source has no file.
+	ErrEmptySource = errors.New("holds no files, so nothing was deleted")
 	// ErrWithheld is a file that was left alone to keep the order of ranks.
 	ErrWithheld = errors.New("held back")
 )

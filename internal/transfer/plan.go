@@ -28,6 +28,8 @@ type planner struct {
 
 	files         int
 	ranked, links bool
+	// sawFile says that the source of a Sync has a file, if only an excluded one.
+	sawFile bool
 
 	// openDir is the last directory listed, while nothing has been seen in it.
 	openDir *item

@@ -12,7 +12,7 @@ import (
 
 // Sync makes the directory dst hold what the directory src does, and copies only
 // the files that differ in size or CRC32C. With [Options.Delete] it then removes
-// what src lacks, unless anything at all has failed.
+// what src lacks, unless anything at all has failed or src has no file.
 func Sync(ctx context.Context, fsys *filesystem.FS, src, dst string, opts Options) (Summary, error) {
 	j := newJob(fsys, opts)
 	return j.end(ctx, j.sync(ctx, src, dst))
@@ -43,6 +43,10 @@ func (j *job) sync(ctx context.Context, src, dst string) error {
 	}
 	if j.sum.Failed > 0 {
 		return &stoppedError{"nothing was deleted"}
+	}
+	// More often a disk that is not mounted, or an upload that died, than a wish.
+	if !p.sawFile && len(j.removals.spools) > 0 {
+		return refuse("sync", src, ErrEmptySource)
 	}
 	return j.removeAll(ctx)
 }
@@ -85,7 +89,7 @@ func (p *planner) planSync(ctx context.Context, src, canonical string) {
 			to.advance()
 			continue
 		}
-		last = from.info.Name
+		last, p.sawFile = from.info.Name, p.sawFile || !from.info.IsDir
 		e := pair{from: from.info, canonical: canonical + last, name: last}
 		if to.more && to.info.Name == last {
 			e.old = new(to.info)
