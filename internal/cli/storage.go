@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"log/slog"
 	"strings"
@@ -103,7 +104,7 @@ func (a *app) plainFS() (*filesystem.FS, error) {
 // explainAccess adds what the flags can do about a bucket that turned us away.
 func (s *storage) explainAccess(err error) error {
 	if errors.Is(err, gcs.ErrNoCredentials) {
-		return withRemedy(err, "to send none, add --anonymous")
+		return fmt.Errorf("%w, or add --anonymous", err) // it ends in a list of remedies
 	}
 	at, ok := errors.AsType[*fs.PathError](err)
 	if !ok || !errors.Is(err, fs.ErrPermission) || filesystem.ParseURI(at.Path).Scheme != "gs" {
