@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// Dir, in a root, holds Head and a folder for each transaction that has not ended.
+	// Dir lies in a root. It holds Head and a folder for each transaction that has not ended.
 	Dir = filesystem.HiddenPrefix + "tx"
 	// Head records a root's decisions.
 	Head = "HEAD"
