@@ -18,9 +18,9 @@ func TestConformance(t *testing.T) {
 		opts   gcs.Options
 	}{
 		"caches on": {gcstest.Options{}, gcs.Options{StatMaxAge: time.Hour, PartSize: mib}},
-		"caches off": {
+		"caches off, directories checked": {
 			gcstest.Options{NoMove: true, PageSize: 7, RaggedPages: true, FullRangeOK: true},
-			gcs.Options{StatMaxAge: gcs.Off, BlockSize: gcs.Off},
+			gcs.Options{StatMaxAge: gcs.Off, BlockSize: gcs.Off, CheckDirs: true},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
