@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 
 	"github.com/tffs/tffs/filesystem"
 	"github.com/tffs/tffs/tensor"
@@ -107,6 +108,9 @@ func Convert(ctx context.Context, fsys *filesystem.FS, src, dst string, opts *Co
 		return nil, err
 	}
 	defer r.Close()
+	if len(r.data) > 1 && slices.ContainsFunc(r.data, func(m *member) bool { return sameLocation(m.uri, dst) }) && dest.format != V2 {
+		return nil, saveError(dst, invalidf("that is one shard of the source: name a whole checkpoint"))
+	}
 	c, err := planConversion(ctx, r, dest.format, o)
 	if err != nil {
 		return nil, nameError("convert", r.uri, err)

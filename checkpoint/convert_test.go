@@ -236,3 +236,19 @@ func TestCopyReplacesAWholeCheckpointOnlyByAWholeOne(t *testing.T) {
 		t.Errorf("the folder holds %q, want %q", files, want)
 	}
 }
+
+func TestSafetensorsShardsWithoutAnIndexStayWhole(t *testing.T) {
+	s := newStore(t)
+	weights := s.weightsOf(1)
+	s.save("mem://src/m.safetensors", weights, &checkpoint.SaveOptions{MaxShardSize: 16})
+	s.drop("mem://src/m.safetensors.index.json")
+	for dst, copied := range map[string]string{"mem://a/": "mem://a/m.safetensors", "mem://b/n.safetensors": "mem://b/n.safetensors"} {
+		_, err := checkpoint.Copy(t.Context(), s.FS, "mem://src", dst, nil)
+		s.check(err)
+		s.holds(copied, weights)
+	}
+	shard := "mem://src/m-00001-of-00003.safetensors"
+	_, err := checkpoint.Convert(t.Context(), s.FS, shard, shard, nil)
+	s.fails(err, fs.ErrInvalid, "one shard")
+	s.holds(shard, weights)
+}

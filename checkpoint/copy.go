@@ -43,6 +43,7 @@ type CopyReport struct {
 
 // A CopiedFile is one file of a copied checkpoint.
 type CopiedFile struct {
+	// From is empty for an index that the source lacked.
 	From, To string
 	Size     int64
 }
@@ -50,8 +51,8 @@ type CopiedFile struct {
 // Copy copies one version of the checkpoint at src, with its .meta graph if it has
 // one, as a unit: atomically as [Save] is, and only if it is complete. dst names
 // the copy, or is a folder to put it in, which exists or ends in a slash. The bytes
-// stay as they are, but for the index of a sharded safetensors checkpoint whose
-// shards get new names.
+// stay as they are, except that safetensors shards get a new index if their names
+// change or they had none.
 func Copy(ctx context.Context, fsys *filesystem.FS, src, dst string, opts *CopyOptions) (*CopyReport, error) {
 	c := copier{fsys: fsys, opts: orDefault(opts)}
 	var err error
@@ -107,6 +108,8 @@ func (c *copier) plan(ctx context.Context, dst string) (err error) {
 	prefix := r.uri
 	if name := naming.Parse(prefix); r.format == V1 && name.Kind == naming.V1Shard {
 		prefix = name.Stem
+	} else if name.Kind == naming.SafetensorsShard && len(r.data) > 1 {
+		prefix = name.Stem + safetensors.IndexSuffix
 	}
 	if dst = markFolder(ctx, c.fsys, dst); strings.HasSuffix(dst, "/") {
 		dst += filesystem.Base(prefix)
@@ -123,7 +126,7 @@ func (c *copier) plan(ctx context.Context, dst string) (err error) {
 			return err
 		}
 	}
-	if c.report.URI, err = c.planMembers(prefix != r.uri); err != nil {
+	if c.report.URI, err = c.planMembers(r.format == V1 && prefix != r.uri); err != nil {
 		return err
 	}
 	c.progress.report = c.opts.Progress
@@ -162,10 +165,10 @@ func (c *copier) planMembers(shardedV1 bool) (string, error) {
 	case shardedV1:
 		addData(v1.ShardName)
 		return v1.Pattern(prefix, shards), nil
-	case r.index != nil:
+	case r.index != nil || shards > 1:
 		addData(safetensors.ShardName)
 		index, err := c.renamedIndex()
-		c.steps = append(c.steps, copyStep{from: r.index, data: index, to: prefix + safetensors.IndexSuffix})
+		c.steps = append(c.steps, copyStep{from: cmp.Or(r.index, &member{}), data: index, to: prefix + safetensors.IndexSuffix})
 		return prefix + safetensors.IndexSuffix, err
 	}
 	uri := c.dest.uri
@@ -179,7 +182,7 @@ func (c *copier) planMembers(shardedV1 bool) (string, error) {
 // renamedIndex returns the index for the planned safetensors shards, or nil if
 // the source's own will do.
 func (c *copier) renamedIndex() ([]byte, error) {
-	names, same := map[*member]string{}, true
+	names, same := map[*member]string{}, c.src.index != nil
 	for _, s := range c.steps {
 		names[s.from] = filesystem.Base(s.to)
 		same = same && s.from.uri == strings.TrimSuffix(c.src.uri, filesystem.Base(c.src.uri))+names[s.from]
@@ -229,14 +232,14 @@ func (c *copier) run(ctx context.Context) error {
 }
 
 func (c *copier) copyFile(p *publisher, s copyStep, cond filesystem.Condition) error {
-	caps, err := c.fsys.Capabilities(s.from.uri)
+	caps, err := c.fsys.Capabilities(c.src.uri)
 	if err != nil {
 		return err
 	}
 	rank := PublishRank(s.to)
 	// The storage can copy by itself, unless the bytes are new, cannot be pinned by
 	// a condition, or wait under another name in a commit that was cut short.
-	if s.from.file == nil || s.data == nil && caps.Conditions && c.src.fsys == c.fsys {
+	if s.data == nil && (s.from.file == nil || caps.Conditions && c.src.fsys == c.fsys) {
 		opts := filesystem.CopyOptions{If: cond, Rank: rank, Progress: c.addProgress}
 		if caps.Conditions {
 			opts.IfSource = filesystem.IfVersion(s.from.info.Version)

@@ -105,10 +105,11 @@ func schemeOf(uri string) string {
 	return ""
 }
 
-func sameLocation(uri, recorded string) bool {
-	if schemeOf(uri) != "" {
-		return filesystem.ParseURI(uri) == filesystem.ParseURI(recorded)
+func sameLocation(a, b string) bool {
+	if schemeOf(a) != "" || schemeOf(b) != "" {
+		return filesystem.ParseURI(a) == filesystem.ParseURI(b)
 	}
-	absolute, err := filepath.Abs(filesystem.ParseURI(uri).Path)
-	return err == nil && absolute == filepath.Clean(filesystem.ParseURI(recorded).Path)
+	pathA, errA := filepath.Abs(filesystem.ParseURI(a).Path)
+	pathB, errB := filepath.Abs(filesystem.ParseURI(b).Path)
+	return errA == nil && errB == nil && pathA == pathB
 }
