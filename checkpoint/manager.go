@@ -23,7 +23,8 @@ type ManagerOptions struct {
 	// Name starts the name of each checkpoint saved, as in ckpt-100. It is "ckpt"
 	// if empty.
 	Name string
-	// Keep is how many of the newest checkpoints stay. 0 keeps all.
+	// Keep is how many of the newest checkpoints stay. 0 keeps all. A save removes
+	// only those of its own Name.
 	Keep int
 	// KeepEvery, if positive, also keeps one checkpoint for good in each such period.
 	KeepEvery time.Duration

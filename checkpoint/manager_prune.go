@@ -31,8 +31,9 @@ type PruneReport struct {
 }
 
 // Prune removes all but the newest [ManagerOptions.Keep] complete checkpoints of
-// the folder, whoever saved them, in one transaction. It removes only files that
-// are directly in the folder and whose content shows them to be a checkpoint's.
+// each series in the folder, such as ckpt-N and best-N, whoever saved them, in one
+// transaction. It removes only files that are directly in the folder and whose
+// content shows them to be a checkpoint's.
 func (m *Manager) Prune(ctx context.Context, opts *PruneOptions) (*PruneReport, error) {
 	o := orDefault(opts)
 	var plan *prunePlan

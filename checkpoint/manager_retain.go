@@ -81,7 +81,7 @@ func (m *Manager) record(p *publisher, step int64) (later []filesystem.Info, err
 		return nil, invalidf("no complete checkpoint was saved at the prefix")
 	}
 	view.Record(name, time.Now())
-	policy := history.Policy{Keep: m.opts.Keep, Every: m.opts.KeepEvery}
+	policy := history.Policy{Keep: m.opts.Keep, Every: m.opts.KeepEvery, Like: name}
 	old, _, err := view.Retire(policy, func(history.Item) (bool, error) { return true, nil })
 	if err != nil {
 		return nil, err

@@ -171,6 +171,29 @@ func TestPruneUnlistedLeavesLaterStepsAndOtherSeries(t *testing.T) {
 	s.hasFiles(memRun, append(runFiles(2, 3, 4), "best-1.index", "best-1.data-00000-of-00001")...)
 }
 
+func TestSeriesDoNotPushEachOtherOut(t *testing.T) {
+	s := newStore(t)
+	s.train(s.manager(memRun, &checkpoint.ManagerOptions{Name: "best", Keep: 2}), 1, 2, 3)
+	s.train(s.manager(memRun, &checkpoint.ManagerOptions{Keep: 1}), 4, 5)
+	s.holds(memRun+"/best-2", s.weightsOf(2))
+	s.prune(memRun, 1, checkpoint.PruneOptions{}, 2)
+	s.hasFiles(memRun, append(runFiles(5), "best-3.index", "best-3.data-00000-of-00001")...)
+
+	for _, name := range []string{"cp-09.ckpt", "cp-10.ckpt"} {
+		s.save("mem://b/epochs/"+name, s.weightsOf(0), nil)
+	}
+	s.putState("mem://b/epochs", "cp-09.ckpt", "cp-10.ckpt")
+	s.prune("mem://b/epochs", 1, checkpoint.PruneOptions{}, -1)
+}
+
+func TestPruneUnlistedAfterARestartLeavesLaterSteps(t *testing.T) {
+	s := newStore(t)
+	s.train(s.manager(memRun, nil), 1, 2, 5, 9)
+	s.putState(memRun, "ckpt-9", "ckpt-2")
+	s.prune(memRun, 1, checkpoint.PruneOptions{Unlisted: true}, 1, 9)
+	s.hasFiles(memRun, runFiles(2, 5)...)
+}
+
 func TestRetentionRemovesOnlyWhatItCanProve(t *testing.T) {
 	s, root := newStore(t), t.TempDir()
 	dir := root + "/run"

@@ -14,9 +14,10 @@ func (a *app) ckptPruneCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "prune DIR --keep N",
 		Short: "Remove all but the newest checkpoints of a folder",
-		Long: `Remove all but the newest N complete checkpoints, and bring the state file up to
-date, in one transaction. Only files that are directly in the folder, and whose
-content shows them to be a checkpoint's, are removed.
+		Long: `Remove all but the newest N complete checkpoints of each series, such as ckpt-N and
+best-N, and bring the state file up to date, in one transaction. Only files that
+are directly in the folder, and whose content shows them to be a checkpoint's, are
+removed.
 
 Checkpoints that the state file does not list stay, unless --unlisted is given:
 that is how TensorFlow keeps one for good.`,

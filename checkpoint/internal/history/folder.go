@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/tffs/tffs/checkpoint/internal/naming"
 	"github.com/tffs/tffs/checkpoint/internal/safetensors"
@@ -164,4 +165,14 @@ func Split(name string) (series string, step int64) {
 func Step(name string) int64 {
 	_, step := Split(name)
 	return step
+}
+
+// seriesOf returns what the names of checkpoints that succeed one another share:
+// all but the step or, if that is not at the end as in "cp-07.ckpt", all but the digits.
+func seriesOf(recorded string) string {
+	series, step := Split(recorded[strings.LastIndexAny(recorded, `/\`)+1:])
+	if step != NoStep {
+		return series
+	}
+	return strings.Join(strings.FieldsFunc(series, unicode.IsDigit), "0")
 }

@@ -132,8 +132,9 @@ func (h *History) Insert(items []Item) {
 		return
 	}
 	var merged []Item
+	latest := h.Items[len(h.Items)-1].Path
 	for _, it := range h.Items {
-		for len(items) > 0 && Step(items[0].Path) < Step(it.Path) {
+		for len(items) > 0 && seriesOf(it.Path) == seriesOf(latest) && Step(items[0].Path) < min(Step(it.Path), Step(latest)) {
 			merged, items = append(merged, items[0]), items[1:]
 		}
 		merged = append(merged, it)
@@ -143,8 +144,10 @@ func (h *History) Insert(items []Item) {
 
 // A Policy says which checkpoints stay.
 type Policy struct {
-	// Keep is how many of the newest usable checkpoints stay, or 0 for all.
+	// Keep is how many of the newest usable checkpoints of each series stay, or 0 for all.
 	Keep int
+	// Like, if set, names a checkpoint. Those of other series than its own all stay.
+	Like string
 	// Every, if positive, keeps an older one for good once in each such period.
 	Every time.Duration
 	// Untimed also lets go of checkpoints with no recorded time, which
@@ -159,23 +162,25 @@ type Policy struct {
 func (h *History) Retire(p Policy, usable func(Item) (bool, error)) (old, preserved []Item, err error) {
 	preservedUntil := h.lastPreserved
 	exempt := func(it Item) bool {
-		return it.Time == 0 && !p.Untimed || it.Time != 0 && it.Time <= preservedUntil
+		return p.Keep == 0 || p.Like != "" && seriesOf(it.Path) != seriesOf(p.Like) ||
+			it.Time == 0 && !p.Untimed || it.Time != 0 && it.Time <= preservedUntil
 	}
-	cut := len(h.Items)
-	for kept := 0; cut > 0 && (kept < p.Keep || p.Keep == 0); {
-		if cut--; p.Keep == 0 || exempt(h.Items[cut]) || !h.Items[cut].Group.Complete() {
+	kept, stays := map[string]int{}, make([]bool, len(h.Items))
+	for i, it := range slices.Backward(h.Items) {
+		series := seriesOf(it.Path)
+		if stays[i] = exempt(it) || kept[series] < p.Keep; !stays[i] || exempt(it) || !it.Group.Complete() {
 			continue
 		}
-		if ok, err := usable(h.Items[cut]); err != nil {
+		if ok, err := usable(it); err != nil {
 			return nil, nil, err
 		} else if ok {
-			kept++
+			kept[series]++
 		}
 	}
 	var rest []Item
-	for _, it := range h.Items[:cut] {
+	for i, it := range h.Items {
 		switch when := seconds(it.When()); {
-		case exempt(it):
+		case stays[i]:
 			rest = append(rest, it)
 		case p.Every > 0 && it.Group.Complete() && when-p.Every.Seconds() >= h.lastPreserved:
 			preserved, h.lastPreserved = append(preserved, it), when
@@ -183,7 +188,7 @@ func (h *History) Retire(p Policy, usable func(Item) (bool, error)) (old, preser
 			old = append(old, it)
 		}
 	}
-	h.Items = append(rest, h.Items[cut:]...)
+	h.Items = rest
 	return old, preserved, nil
 }
 
