@@ -162,10 +162,13 @@ func unlessBroken(err error) error {
 }
 
 // Wait returns the latest checkpoint as soon as there is one newer than after,
-// which is an earlier result, or nil to take any. An after with no Time stands for
-// its Step, or if that is negative for its name. Checkpoints that come and go
-// between two looks are missed. While a state file stays as it is, each look is
-// one request.
+// which is an earlier result, or nil or zero to take any. Any other with no Time
+// stands for its Step, or if that is negative for its name. Checkpoints that come
+// and go between two looks are missed. While a state file stays as it is, each look
+// is one request.
+//
+// The result can be pruned before it is read. Opening it then fails with
+// [fs.ErrNotExist], or reading it with [filesystem.ErrChanged]: wait again.
 func (m *Manager) Wait(ctx context.Context, after *Saved) (Saved, error) {
 	ticker := time.NewTicker(m.opts.PollInterval)
 	defer ticker.Stop()
@@ -198,7 +201,7 @@ func (m *Manager) Wait(ctx context.Context, after *Saved) (Saved, error) {
 // supersedes reports whether s is news to someone who has seen after. An older
 // checkpoint that stands in for a broken one is not.
 func (s Saved) supersedes(after *Saved) bool {
-	if after == nil {
+	if after == nil || after.URI == "" && after.Step == 0 && after.Time.IsZero() {
 		return true
 	}
 	if after.Time.IsZero() && after.Step >= 0 {

@@ -365,6 +365,20 @@ func TestWait(t *testing.T) {
 	})
 }
 
+func TestWaitAfterNothingTakesStepZero(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newStore(t)
+		m := s.manager(memRun, nil)
+		s.train(m, 0)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		first, err := m.Wait(ctx, &checkpoint.Saved{})
+		s.check(err)
+		_, err = m.Wait(ctx, &first)
+		s.fails(err, context.DeadlineExceeded)
+	})
+}
+
 func TestManagerRefuses(t *testing.T) {
 	s := newStore(t)
 	for _, opts := range []checkpoint.ManagerOptions{{Keep: -1}, {Name: "../x"}, {Name: ".tffs-x"}} {
