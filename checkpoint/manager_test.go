@@ -379,6 +379,20 @@ func TestWaitAfterNothingTakesStepZero(t *testing.T) {
 	})
 }
 
+func TestADamagedHeadStopsReadsOnlyIfACommitMayBeUnfinished(t *testing.T) {
+	for _, dir := range []string{memRun, t.TempDir()} {
+		s := newStore(t)
+		m := s.manager(dir, nil)
+		s.train(m, 1)
+		s.put(dir+"/.tffs-tx/HEAD", []byte("damaged"))
+		s.holds(s.latestIs(dir, "ckpt-1").URI, s.weightsOf(1))
+		s.fails(m.Save(t.Context(), 2, s.weightsOf(2)), filesystem.ErrCorrupt, "HEAD")
+
+		s.put(dir+"/.tffs-tx/1-00/plan-00", nil)
+		s.fails(s.openError(dir), filesystem.ErrCorrupt, "HEAD", "partly published")
+	}
+}
+
 func TestManagerRefuses(t *testing.T) {
 	s := newStore(t)
 	for _, opts := range []checkpoint.ManagerOptions{{Keep: -1}, {Name: "../x"}, {Name: ".tffs-x"}} {

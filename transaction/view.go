@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -85,7 +86,7 @@ func (r *root) viewAt(ctx context.Context, h head, readOnly bool) (*pending, err
 // two reads, and a read that is not Fresh may be answered from before the last
 // commit. The caller must detect that by other means, such as checksums. A root
 // that is no directory, that has had no transaction or whose control objects may
-// not be read is passed over.
+// not be read is passed over. So is a damaged HEAD on a root that has no plan.
 func ReadThrough(ctx context.Context, fsys *filesystem.FS, roots []string, read func(*filesystem.FS) error) error {
 	plans := make([]*storedPlan, len(roots))
 	tx, inside := From(fsys)
@@ -97,6 +98,9 @@ func ReadThrough(ctx context.Context, fsys *filesystem.FS, roots []string, read 
 		if r, err := newRoot(fsys, uri); err == nil && r.transactional() {
 			g.Go(func() (err error) {
 				if _, plans[i], err = r.readPending(ctx); errors.Is(err, fs.ErrPermission) || errors.Is(err, fs.ErrInvalid) {
+					return nil
+				}
+				if errors.Is(err, filesystem.ErrCorrupt) && r.hasNoPlan(ctx) {
 					return nil
 				}
 				return opError("read", uri, err)
@@ -126,6 +130,17 @@ func ReadThrough(ctx context.Context, fsys *filesystem.FS, roots []string, read 
 		return readErr
 	}
 	return read(through)
+}
+
+// hasNoPlan reports whether it is certain, without HEAD, that no commit is partly
+// published: a plan is removed only after its last file has been.
+func (r *root) hasNoPlan(ctx context.Context) bool {
+	for info, err := range r.fsys.List(ctx, r.at(record.ControlDir), &filesystem.ListOptions{Recursive: true, Hidden: true}) {
+		if err != nil || strings.Contains(info.Name, "/"+record.PlanPrefix) {
+			return false
+		}
+	}
+	return true
 }
 
 // pending is the layer of a commit that may be partly published. It shows each
