@@ -60,7 +60,38 @@ func (c *conversion) choose() error {
 	for _, pattern := range unusedPatterns(picker.exclude) {
 		c.notef("no tensor matches the excluded %q", pattern)
 	}
+	c.noteLostWeights(picker)
 	return picker.checkIncludesUsed()
+}
+
+// noteLostWeights points out what patterns have dropped only because an object
+// with several paths is stored under one. TensorFlow would restore the rest, and
+// say nothing.
+func (c *conversion) noteLostWeights(p *picker) {
+	if c.graph == nil || p.empty() {
+		return
+	}
+	wanted := c.graph.Below(func(path string) bool {
+		return slices.ContainsFunc(p.include, func(pattern namePattern) bool { return pattern.matches(path) })
+	})
+	var underOptimizer, shared []string
+	for _, t := range c.report.Tensors {
+		name, role := t.From.Name, c.roles[t.From.Name]
+		if t.Dropped != DropNotSelected || role.Optimizer || p.excludes(role.Path, role) {
+			continue
+		}
+		if !p.excludes(name, role) && wanted(name) {
+			shared = append(shared, role.Path)
+		} else if p.includes(name, role) && !strings.HasPrefix(name, role.Path) {
+			underOptimizer = append(underOptimizer, role.Path)
+		}
+	}
+	if len(underOptimizer) > 0 {
+		c.notef("%d excluded tensors are weights of the model that are stored under an optimizer; stripping the optimizer would keep them", len(underOptimizer))
+	}
+	if len(shared) > 0 {
+		c.notef("what is included shares tensors that go by other paths, and will restore without them: include %s to keep them", someOf(shared))
+	}
 }
 
 // dtypeFor spares an optimizer's scalars: bfloat16 makes 0.00099945 of a learning
@@ -210,21 +241,18 @@ func (c *conversion) buildGraph() {
 }
 
 func (c *conversion) addNotes() {
-	var joined, weights int
+	joined, edited := 0, false
 	for _, t := range c.report.Tensors {
-		role := c.roles[t.From.Name]
 		if t.Dropped == "" && len(t.From.Pieces) > 1 {
 			joined++
 		}
-		if t.Dropped == DropNotSelected && !role.Optimizer && strings.HasPrefix(t.From.Name, "optimizer/") && len(c.opts.Select.Include) == 0 {
-			weights++
-		}
+		edited = edited || t.Dropped != "" || t.Name != t.From.Name || t.DType != t.From.DType
 	}
 	if joined > 0 {
 		c.notef("partitioned tensors are joined: %d", joined)
 	}
-	if weights > 0 {
-		c.notef("%d excluded tensors under optimizer/ are weights of the model; stripping the optimizer would keep them", weights)
+	if edited && c.report.Format == V2 && strings.HasSuffix(c.src.uri, "variables/variables") {
+		c.notef("the result no longer fits the source's saved_model.pb, which expects every tensor as it was")
 	}
 	if c.opts.StripOptimizer && !slices.ContainsFunc(c.report.Tensors, func(t ConvertedTensor) bool { return c.roles[t.From.Name].Optimizer }) {
 		c.notef("no optimizer state was found")

@@ -178,6 +178,34 @@ func TestExcludingKerasWeightsByTheirKeysIsPointedOut(t *testing.T) {
 	}
 }
 
+func TestEditsThatTensorFlowWouldNotNoticeArePointedOut(t *testing.T) {
+	s := newStore(t)
+	tied, own := tensor.Scalar[float32](1), tensor.Scalar[float32](2)
+	embedding := checkpoint.Ref(&tied)
+	tree := checkpoint.Tree{"embedding": embedding, "decoder/table": embedding, "decoder/bias": checkpoint.Ref(&own)}
+	_, err := checkpoint.SaveTree(t.Context(), s.FS, "mem://d/tied", tree, nil)
+	s.check(err)
+	keras := s.convert(fixture.Get(t, "keras-adam").Path(), "mem://d/variables/variables", checkpoint.ConvertOptions{
+		Rename: []checkpoint.Rename{{Pattern: "^optimizer/", Replacement: "adam/"}},
+	})
+	for _, c := range []struct {
+		src  string
+		pick checkpoint.Selection
+		want string
+	}{
+		{"mem://d/tied", checkpoint.Selection{Include: []string{"decoder"}}, `include "embedding"`},
+		{"mem://d/tied", checkpoint.Selection{Include: []string{"decoder", "embedding"}}, ""},
+		{"mem://d/tied", checkpoint.Selection{Exclude: []string{"embedding"}}, ""},
+		{keras.URI, checkpoint.Selection{Exclude: []string{"adam"}}, "6 excluded tensors"},
+		{keras.URI, checkpoint.Selection{Include: []string{"model"}}, "saved_model.pb"},
+	} {
+		notes := strings.Join(s.convert(c.src, "mem://d/m", checkpoint.ConvertOptions{Select: c.pick, DryRun: true}).Notes, "\n")
+		if !strings.Contains(notes, c.want) || c.want == "" && notes != "" {
+			t.Errorf("%+v: the notes are %q, want %q", c.pick, notes, c.want)
+		}
+	}
+}
+
 func TestCopyKeepsTheBytesOfEveryFormat(t *testing.T) {
 	for _, c := range fixture.All(t) {
 		t.Run(c.Name, func(t *testing.T) {

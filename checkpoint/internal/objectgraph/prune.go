@@ -65,9 +65,7 @@ func (a Attribute) heldBy(tensors map[string][]string) string {
 // detachOptimizers removes each reference that leads from behind an optimizer
 // back into the model. A weight that only an optimizer reaches keeps its way.
 func (g *Graph) detachOptimizers() {
-	w := walker{graph: g, optimizer: g.optimizers(), visits: make([]visit, len(g.Nodes))}
-	w.visits[0].seen = true
-	w.spread([]int{0}, false)
+	w := g.walkModel()
 	inModel := func(id int) bool { return id == 0 || w.visits[id].seen && !w.optimizer[id] }
 	for id := range g.Nodes {
 		if n := &g.Nodes[id]; !inModel(id) {

@@ -48,9 +48,7 @@ func cutKey(key string) (object, attribute string) {
 // optimizer, or if an optimizer trains it. So the weights that Keras 3 keys under
 // "optimizer/" are model, and so is anything the graph leaves in doubt.
 func (g *Graph) Roles() Roles {
-	w := walker{graph: g, optimizer: g.optimizers(), visits: make([]visit, len(g.Nodes))}
-	w.visits[0].seen = true
-	w.spread([]int{0}, false)
+	w := g.walkModel()
 	for _, id := range w.stops {
 		w.visits[id].state = true
 	}
@@ -80,6 +78,40 @@ func (g *Graph) Roles() Roles {
 		}
 	}
 	return roles
+}
+
+// Below returns a test for the tensors that belong to the objects which match,
+// by any reference to them. It does not follow references into optimizers.
+func (g *Graph) Below(match func(path string) bool) func(tensor string) bool {
+	w := g.walkModel()
+	var starts []int
+	for id, n := range g.Nodes {
+		if !w.visits[id].seen || w.optimizer[id] {
+			continue
+		}
+		parent := w.path(id, "")
+		for _, c := range n.Children {
+			if match(strings.TrimPrefix(parent+"/"+escapeForPath(c.Name), "/")) {
+				starts = append(starts, c.Node)
+			}
+		}
+	}
+	objects := map[string]bool{}
+	for id, below := range flood(len(g.Nodes), starts, func(id int) []int {
+		if id == 0 || w.optimizer[id] {
+			return nil
+		}
+		return g.Nodes[id].references()
+	}) {
+		for _, a := range g.Nodes[id].Attributes {
+			object, _ := cutKey(a.Key)
+			objects[object] = below
+		}
+	}
+	return func(tensor string) bool {
+		object, _ := cutKey(tensor)
+		return objects[object]
+	}
 }
 
 // isDefaultName reports a name that TensorFlow or Keras made up, such as Variable_3.
@@ -127,6 +159,14 @@ type walker struct {
 	optimizer []bool
 	visits    []visit
 	stops     []int // the optimizers at which the model's walk stopped
+}
+
+// walkModel visits what the root reaches, and stops at optimizers.
+func (g *Graph) walkModel() *walker {
+	w := &walker{graph: g, optimizer: g.optimizers(), visits: make([]visit, len(g.Nodes))}
+	w.visits[0].seen = true
+	w.spread([]int{0}, false)
+	return w
 }
 
 // spread visits, breadth first, what the queued nodes reach and nothing else has.
