@@ -93,7 +93,7 @@ type Move struct{ From, To string }
 // tensors are joined.
 func Convert(ctx context.Context, fsys *filesystem.FS, src, dst string, opts *ConvertOptions) (*ConvertReport, error) {
 	o := orDefault(opts)
-	dest, err := parseDestination(markFolder(ctx, fsys, dst), o.Format)
+	dest, err := parseDestination(fsys, markFolder(ctx, fsys, dst), o.Format)
 	if err != nil {
 		return nil, saveError(dst, err)
 	}

@@ -114,10 +114,10 @@ func (c *copier) plan(ctx context.Context, dst string) (err error) {
 	if dst = markFolder(ctx, c.fsys, dst); strings.HasSuffix(dst, "/") {
 		dst += filesystem.Base(prefix)
 	}
-	if (FormatFor(dst) == Safetensors) != (r.format == Safetensors) {
+	if !spelledAsFolder(dst) && (FormatFor(dst) == Safetensors) != (r.format == Safetensors) {
 		return invalidf("the source is %v, and a name ends in %s just if it is safetensors: rename the copy, or convert", r.format, safetensors.Suffix)
 	}
-	if c.dest, err = parseDestination(dst, r.format); err != nil {
+	if c.dest, err = parseDestination(c.fsys, dst, r.format); err != nil {
 		return err
 	}
 	c.report = CopyReport{Source: r.uri, Notes: r.Warnings()}

@@ -37,14 +37,14 @@ type destination struct {
 	indexed bool
 }
 
-func parseDestination(uri string, format Format) (destination, error) {
+func parseDestination(fsys *filesystem.FS, uri string, format Format) (destination, error) {
 	d, base := destination{uri: uri, format: format, prefix: uri}, filesystem.Base(uri)
 	if format == "" {
 		d.format = FormatFor(uri)
 	}
 	switch {
 	case base == "" || base == "." || base == ".." || !strings.HasSuffix(uri, base):
-		return d, invalidf("that is a folder: name the checkpoint in it, as in %s", filesystem.Join(uri, "model"))
+		return d, invalidf("that is a folder: name the checkpoint in it, as in %s%s", filesystem.Join(uri, "model"), hostHint(fsys, uri))
 	case strings.HasPrefix(base, filesystem.HiddenPrefix):
 		return d, invalidf("names that start with %s are reserved", filesystem.HiddenPrefix)
 	case d.format != V1 && d.format != V2 && d.format != Safetensors:
@@ -66,6 +66,16 @@ func parseDestination(uri string, format Format) (destination, error) {
 		d.prefix = strings.TrimSuffix(uri, base) + member.Stem
 	}
 	return d, nil
+}
+
+// hostHint respells a URI such as mem://model, whose host may be meant as a
+// checkpoint's name. Only in a tree is a host a name like any other.
+func hostHint(fsys *filesystem.FS, uri string) string {
+	u := filesystem.ParseURI(uri)
+	if caps, err := fsys.Capabilities(uri); err != nil || caps.Layout != filesystem.Tree || u.Host == "" || u.Path != "" {
+		return ""
+	}
+	return fmt.Sprintf("; a checkpoint at the top takes three slashes: %s:///%s", u.Scheme, u.Host)
 }
 
 func (d destination) dir() string { return filesystem.Dir(d.uri) }

@@ -78,7 +78,9 @@ func (o *opener) find(ctx context.Context, uri string, probes []probe) (loader, 
 
 func (o *opener) locate(ctx context.Context, uri string) (*Reader, error) {
 	load, err := o.find(ctx, uri, o.spellings(uri))
-	if missed(err) {
+	if hint := hostHint(o.fsys, uri); hint != "" && errors.Is(err, fs.ErrNotExist) {
+		err = errorOfKind(fs.ErrNotExist, "no such folder%s", hint)
+	} else if missed(err) {
 		load, err = o.searchBeside(ctx, uri, err)
 	}
 	if err != nil {

@@ -39,7 +39,7 @@ func Merge(ctx context.Context, fsys *filesystem.FS, uri string, hosts int, opts
 }
 
 func mergeHosts(ctx context.Context, fsys *filesystem.FS, uri string, hosts int, opts MergeOptions) error {
-	dest, err := parseDestination(uri, V2)
+	dest, err := parseDestination(fsys, uri, V2)
 	if err != nil {
 		return err
 	}

@@ -78,7 +78,7 @@ func Save(ctx context.Context, fsys *filesystem.FS, uri string, tensors map[stri
 }
 
 func saveAll(ctx context.Context, fsys *filesystem.FS, uri string, tensors map[string]*tensor.Tensor, opts SaveOptions) error {
-	dest, err := parseDestination(uri, opts.Format)
+	dest, err := parseDestination(fsys, uri, opts.Format)
 	if err != nil {
 		return err
 	}

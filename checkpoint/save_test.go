@@ -448,6 +448,17 @@ func TestWriterMemoryIsFlat(t *testing.T) {
 	}
 }
 
+func TestAHostIsRespelledAsAName(t *testing.T) {
+	s := newStore(t)
+	for _, name := range []string{"model", "model.safetensors"} {
+		host, top := "mem://"+name, "mem:///"+name
+		s.fails(checkpoint.Save(t.Context(), s.FS, host, s.weightsOf(1), nil), fs.ErrInvalid, top)
+		s.save(top, s.weightsOf(1), nil)
+		s.fails(s.openError(host), fs.ErrNotExist, top)
+		s.holds(top, s.weightsOf(1))
+	}
+}
+
 func TestRanks(t *testing.T) {
 	order := [][]string{
 		{"run/m.data-00000-of-00001", "m-00001-of-00002.safetensors", "m.meta", "checkpoint/notes", "my-checkpoint"},

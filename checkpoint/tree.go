@@ -59,7 +59,7 @@ type SaveReport struct {
 // restore(uri).assert_consumed() passes for objects of the same structure. The
 // other formats get each variable under its name in the tree.
 func SaveTree(ctx context.Context, fsys *filesystem.FS, uri string, tree Tree, opts *SaveOptions) (*SaveReport, error) {
-	dest, err := parseDestination(uri, orDefault(opts).Format)
+	dest, err := parseDestination(fsys, uri, orDefault(opts).Format)
 	if err != nil {
 		return nil, saveError(uri, err)
 	}

@@ -58,7 +58,7 @@ func Create(ctx context.Context, fsys *filesystem.FS, uri string, opts *SaveOpti
 
 // newWriter is Create for a caller that may know the sizes of string tensors.
 func newWriter(ctx context.Context, fsys *filesystem.FS, uri string, opts SaveOptions, sizes map[string]int64) (*Writer, error) {
-	dest, err := parseDestination(uri, opts.Format)
+	dest, err := parseDestination(fsys, uri, opts.Format)
 	if err == nil {
 		err = opts.check(dest.format, inTransaction(fsys))
 	}
