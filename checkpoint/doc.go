@@ -26,4 +26,11 @@
 // named variables, with the object graph that TensorFlow needs. Several processes
 // save one checkpoint with [SaveOptions.Hosts] and [Merge]. A [Manager] numbers
 // the saves of a run, finds the latest and removes old ones.
+//
+// # Inspecting and converting
+//
+// [Reader.Stats] summarises values, and [Diff] compares two checkpoints of any
+// formats. [Copy] copies one as a unit. [Convert] changes its format, and selects,
+// renames and casts tensors while keeping the object graph true. All four work in
+// bounded memory. Show the Notes of their reports to your users.
 package checkpoint
