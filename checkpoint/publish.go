@@ -101,7 +101,7 @@ func (p *publisher) remove(files []filesystem.Info) error {
 			return err
 		}
 		for _, file := range files {
-			if RemoveRank(file.URI) == rank {
+			if removeRank(file.URI) == rank {
 				p.start(func() error { return removeIfPresent(p.ctx, p.fsys, file.URI, filesystem.Condition{}) })
 			}
 		}
@@ -110,7 +110,7 @@ func (p *publisher) remove(files []filesystem.Info) error {
 }
 
 func removeIfPresent(ctx context.Context, fsys *filesystem.FS, uri string, cond filesystem.Condition) error {
-	err := fsys.Remove(ctx, uri, &filesystem.RemoveOptions{If: cond, Rank: RemoveRank(uri), FileOnly: true})
+	err := fsys.Remove(ctx, uri, &filesystem.RemoveOptions{If: cond, Rank: removeRank(uri), FileOnly: true})
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}

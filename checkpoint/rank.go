@@ -22,7 +22,8 @@ const (
 // PublishRank says when a file should appear among others being copied, going
 // by the last part of its name: 0 for data and anything unrelated, 1 for an
 // index, 2 for a state file or a SavedModel's graph. Finish each rank before
-// starting the next, and no reader meets a checkpoint with files missing.
+// starting the next, and no reader meets a checkpoint with files missing. Remove
+// files in the opposite order.
 func PublishRank(name string) filesystem.Rank {
 	switch base := filesystem.Base(name); {
 	case base == statefile.Name, base == "saved_model.pb", base == "saved_model.pbtxt":
@@ -33,6 +34,5 @@ func PublishRank(name string) filesystem.Rank {
 	return rankData
 }
 
-// RemoveRank is [PublishRank] for a file being removed: 2 for a state file, 3
-// for an index, 4 for anything else. None comes before a file being published.
-func RemoveRank(name string) filesystem.Rank { return rankOldData - PublishRank(name) }
+// removeRank is PublishRank in reverse, and never before a file being published.
+func removeRank(name string) filesystem.Rank { return rankOldData - PublishRank(name) }

@@ -467,8 +467,8 @@ func TestRanks(t *testing.T) {
 	}
 	for rank, names := range order {
 		for _, name := range names {
-			if publish, remove := checkpoint.PublishRank(name), checkpoint.RemoveRank(name); int(publish) != rank || int(remove) != 4-rank {
-				t.Errorf("%s is published at %d and removed at %d", name, publish, remove)
+			if got := checkpoint.PublishRank(name); int(got) != rank {
+				t.Errorf("%s is published at %d, want %d", name, got, rank)
 			}
 		}
 	}
