@@ -182,7 +182,7 @@ func TestEditsThatTensorFlowWouldNotNoticeArePointedOut(t *testing.T) {
 	s := newStore(t)
 	tied, own := tensor.Scalar[float32](1), tensor.Scalar[float32](2)
 	embedding := checkpoint.Ref(&tied)
-	tree := checkpoint.Tree{"embedding": embedding, "decoder/table": embedding, "decoder/bias": checkpoint.Ref(&own)}
+	tree := checkpoint.Tree{"base": embedding, "decoder/table": embedding, "decoder/bias": checkpoint.Ref(&own)}
 	_, err := checkpoint.SaveTree(t.Context(), s.FS, "mem://d/tied", tree, nil)
 	s.check(err)
 	keras := s.convert(fixture.Get(t, "keras-adam").Path(), "mem://d/variables/variables", checkpoint.ConvertOptions{
@@ -193,9 +193,9 @@ func TestEditsThatTensorFlowWouldNotNoticeArePointedOut(t *testing.T) {
 		pick checkpoint.Selection
 		want string
 	}{
-		{"mem://d/tied", checkpoint.Selection{Include: []string{"decoder"}}, `include "embedding"`},
-		{"mem://d/tied", checkpoint.Selection{Include: []string{"decoder", "embedding"}}, ""},
-		{"mem://d/tied", checkpoint.Selection{Exclude: []string{"embedding"}}, ""},
+		{"mem://d/tied", checkpoint.Selection{Include: []string{"decoder"}}, `include "base"`},
+		{"mem://d/tied", checkpoint.Selection{Include: []string{"decoder", "base"}}, ""},
+		{"mem://d/tied", checkpoint.Selection{Exclude: []string{"base"}}, ""},
 		{keras.URI, checkpoint.Selection{Exclude: []string{"adam"}}, "6 excluded tensors"},
 		{keras.URI, checkpoint.Selection{Include: []string{"model"}}, "saved_model.pb"},
 	} {
