@@ -10,6 +10,7 @@ import (
 
 	"github.com/tffs/tffs/checkpoint/internal/history"
 	"github.com/tffs/tffs/checkpoint/internal/statefile"
+	"github.com/tffs/tffs/checkpoint/internal/table"
 	"github.com/tffs/tffs/filesystem"
 )
 
@@ -76,10 +77,20 @@ func readState(ctx context.Context, fsys *filesystem.FS, uri string) (*statefile
 		return nil, info, err
 	}
 	state, err := statefile.Parse(text)
+	if err != nil && holdsWeights(text) {
+		// Unlike a damaged state file, this must not be replaced.
+		return nil, info, nameError("read", uri, errorOfKind(errors.ErrUnsupported, "it is another file under the state file's name: move it away"))
+	}
 	if err != nil {
 		return nil, info, nameError("read", uri, undecodable(err))
 	}
 	return state, info, nil
+}
+
+// holdsWeights reports whether a file is a checkpoint, or is often taken for one.
+func holdsWeights(file []byte) bool {
+	_, err := table.ParseFooter(file[max(0, len(file)-table.FooterSize):], int64(len(file)))
+	return err == nil || looksLikeSafetensors(file) || foreignFormat(file) != ""
 }
 
 // stateChanged reports whether the state file is no longer the one seen.

@@ -2,6 +2,7 @@ package checkpoint_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"net/http"
@@ -390,6 +391,19 @@ func TestADamagedHeadStopsReadsOnlyIfACommitMayBeUnfinished(t *testing.T) {
 
 		s.put(dir+"/.tffs-tx/1-00/plan-00", nil)
 		s.fails(s.openError(dir), filesystem.ErrCorrupt, "HEAD", "partly published")
+	}
+}
+
+func TestWeightsUnderTheStateFilesNameAreNotReplaced(t *testing.T) {
+	s := newStore(t)
+	s.save("mem://b/v1", s.weightsOf(1), &checkpoint.SaveOptions{Format: checkpoint.V1})
+	s.save("mem://b/m.safetensors", s.weightsOf(1), nil)
+	for _, file := range []string{string(s.get("mem://b/v1")), string(s.get("mem://b/m.safetensors")), "PK\x03\x04archive/data.pkl"} {
+		s.put(memRun+"/checkpoint", []byte(file))
+		s.fails(s.manager(memRun, nil).Save(t.Context(), 2, s.weightsOf(2)), errors.ErrUnsupported, "move it away")
+		if string(s.get(memRun+"/checkpoint")) != file {
+			t.Errorf("%.20q was replaced", file)
+		}
 	}
 }
 
