@@ -89,8 +89,8 @@ type Move struct{ From, To string }
 
 // Convert writes the checkpoint at src to dst, in any format and with the edits
 // that opts asks for, keeping the object graph true. It streams in bounded memory,
-// checks what it reads, and saves as [Save] does, so dst may be src. Partitioned
-// tensors are joined.
+// checks what it reads, and saves as [Save] does, so dst may be src, unless an edit
+// would break a SavedModel. Partitioned tensors are joined.
 func Convert(ctx context.Context, fsys *filesystem.FS, src, dst string, opts *ConvertOptions) (*ConvertReport, error) {
 	o := orDefault(opts)
 	dest, err := parseDestination(fsys, markFolder(ctx, fsys, dst), o.Format)
@@ -108,12 +108,12 @@ func Convert(ctx context.Context, fsys *filesystem.FS, src, dst string, opts *Co
 		return nil, err
 	}
 	defer r.Close()
-	if len(r.data) > 1 && slices.ContainsFunc(r.data, func(m *member) bool { return sameLocation(m.uri, dst) }) && dest.format != V2 {
-		return nil, saveError(dst, invalidf("that is one shard of the source: name a whole checkpoint"))
-	}
 	c, err := planConversion(ctx, r, dest.format, o)
 	if err != nil {
 		return nil, nameError("convert", r.uri, err)
+	}
+	if err := c.checkDestination(ctx, dest); err != nil {
+		return nil, saveError(dst, err)
 	}
 	save := SaveOptions{
 		Format: dest.format, MaxShardSize: o.MaxShardSize, Metadata: o.Metadata,
@@ -128,6 +128,37 @@ func Convert(ctx context.Context, fsys *filesystem.FS, src, dst string, opts *Co
 		return nil, err
 	}
 	return &c.report, nil
+}
+
+// checkDestination refuses to leave the source's other files useless.
+func (c *conversion) checkDestination(ctx context.Context, dest destination) error {
+	r := c.src
+	isShard := func(m *member) bool { return sameLocation(m.uri, dest.uri) }
+	if dest.format != V2 && len(r.data) > 1 && slices.ContainsFunc(r.data, isShard) {
+		return invalidf("that is one shard of the source: name a whole checkpoint")
+	}
+	edited := func(t ConvertedTensor) bool {
+		return t.Dropped != "" || t.Name != t.From.Name || t.DType != t.From.DType
+	}
+	if dest.format == Safetensors || !slices.ContainsFunc(c.report.Tensors, edited) || !r.inSavedModel(ctx) {
+		return nil
+	}
+	if sameLocation(r.uri, dest.prefix) {
+		return invalidf("the SavedModel would no longer load, as its graph expects every tensor as it is: save elsewhere")
+	}
+	c.notef("the result does not fit the source's saved_model.pb, which expects every tensor as it was")
+	return nil
+}
+
+// inSavedModel reports whether the checkpoint is known to be a SavedModel's variables.
+func (r *Reader) inSavedModel(ctx context.Context) bool {
+	if filesystem.Base(r.uri) != "variables" {
+		return false
+	}
+	return slices.ContainsFunc([]string{"../saved_model.pb", "../saved_model.pbtxt"}, func(graph string) bool {
+		_, err := r.fsys.Stat(ctx, relativeTo(r.uri, graph), &filesystem.StatOptions{FileOnly: true})
+		return err == nil
+	})
 }
 
 // markFolder adds a final slash to the name of an existing folder.

@@ -241,18 +241,14 @@ func (c *conversion) buildGraph() {
 }
 
 func (c *conversion) addNotes() {
-	joined, edited := 0, false
+	joined := 0
 	for _, t := range c.report.Tensors {
 		if t.Dropped == "" && len(t.From.Pieces) > 1 {
 			joined++
 		}
-		edited = edited || t.Dropped != "" || t.Name != t.From.Name || t.DType != t.From.DType
 	}
 	if joined > 0 {
 		c.notef("partitioned tensors are joined: %d", joined)
-	}
-	if edited && c.report.Format == V2 && strings.HasSuffix(c.src.uri, "variables/variables") {
-		c.notef("the result no longer fits the source's saved_model.pb, which expects every tensor as it was")
 	}
 	if c.opts.StripOptimizer && !slices.ContainsFunc(c.report.Tensors, func(t ConvertedTensor) bool { return c.roles[t.From.Name].Optimizer }) {
 		c.notef("no optimizer state was found")

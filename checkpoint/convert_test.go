@@ -185,7 +185,7 @@ func TestEditsThatTensorFlowWouldNotNoticeArePointedOut(t *testing.T) {
 	tree := checkpoint.Tree{"base": embedding, "decoder/table": embedding, "decoder/bias": checkpoint.Ref(&own)}
 	_, err := checkpoint.SaveTree(t.Context(), s.FS, "mem://d/tied", tree, nil)
 	s.check(err)
-	keras := s.convert(fixture.Get(t, "keras-adam").Path(), "mem://d/variables/variables", checkpoint.ConvertOptions{
+	keras := s.convert(fixture.Get(t, "keras-adam").Path(), "mem://d/keras", checkpoint.ConvertOptions{
 		Rename: []checkpoint.Rename{{Pattern: "^optimizer/", Replacement: "adam/"}},
 	})
 	for _, c := range []struct {
@@ -197,7 +197,6 @@ func TestEditsThatTensorFlowWouldNotNoticeArePointedOut(t *testing.T) {
 		{"mem://d/tied", checkpoint.Selection{Include: []string{"decoder", "base"}}, ""},
 		{"mem://d/tied", checkpoint.Selection{Exclude: []string{"base"}}, ""},
 		{keras.URI, checkpoint.Selection{Exclude: []string{"adam"}}, "6 excluded tensors"},
-		{keras.URI, checkpoint.Selection{Include: []string{"model"}}, "saved_model.pb"},
 	} {
 		notes := strings.Join(s.convert(c.src, "mem://d/m", checkpoint.ConvertOptions{Select: c.pick, DryRun: true}).Notes, "\n")
 		if !strings.Contains(notes, c.want) || c.want == "" && notes != "" {
@@ -279,4 +278,25 @@ func TestSafetensorsShardsWithoutAnIndexStayWhole(t *testing.T) {
 	_, err := checkpoint.Convert(t.Context(), s.FS, shard, shard, nil)
 	s.fails(err, fs.ErrInvalid, "one shard")
 	s.holds(shard, weights)
+}
+
+func TestASavedModelIsNotBrokenInSilence(t *testing.T) {
+	for _, dir := range []string{"mem://b/export", t.TempDir()} {
+		s, prefix := newStore(t), dir+"/variables/variables"
+		s.save(prefix, s.weightsOf(1), nil)
+		s.put(dir+"/saved_model.pb", nil)
+		edit := checkpoint.ConvertOptions{Cast: tensor.BFloat16}
+		_, err := checkpoint.Convert(t.Context(), s.FS, dir, prefix, &edit)
+		s.fails(err, fs.ErrInvalid, "no longer load")
+		s.convert(dir, prefix, checkpoint.ConvertOptions{MaxShardSize: 16})
+		s.holds(dir, s.weightsOf(1))
+
+		copied, err := checkpoint.Copy(t.Context(), s.FS, dir, "mem://b/copy", nil)
+		s.check(err)
+		for _, notes := range [][]string{copied.Notes, s.convert(dir, "mem://b/cast", edit).Notes} {
+			if len(notes) != 1 {
+				t.Errorf("the notes are %q, want one on the SavedModel", notes)
+			}
+		}
+	}
 }

@@ -37,7 +37,7 @@ type CopyReport struct {
 	// Source and URI name the two checkpoints as [Reader.URI] does.
 	Source, URI string
 	Files       []CopiedFile
-	// Notes tell a person how the source was found.
+	// Notes tell a person how the source was found, and what was left out.
 	Notes []string
 }
 
@@ -121,6 +121,9 @@ func (c *copier) plan(ctx context.Context, dst string) (err error) {
 		return err
 	}
 	c.report = CopyReport{Source: r.uri, Notes: r.Warnings()}
+	if r.inSavedModel(ctx) {
+		c.report.Notes = append(c.report.Notes, "only the SavedModel's variables are copied, not its graph or assets")
+	}
 	if r.format != Safetensors {
 		if err := c.planGraph(ctx, prefix+metaSuffix); err != nil {
 			return err
