@@ -163,9 +163,9 @@ func unlessBroken(err error) error {
 
 // Wait returns the latest checkpoint as soon as there is one newer than after,
 // which is an earlier result, or nil or zero to take any. Any other with no Time
-// stands for its Step, or if that is negative for its name. Checkpoints that come
-// and go between two looks are missed. While a state file stays as it is, each look
-// is one request.
+// stands for its Step or, if that is not positive, for the step or else the name that
+// its URI ends in. Checkpoints that come and go between two looks are missed. While
+// a state file stays as it is, each look is one request.
 //
 // The result can be pruned before it is read. Opening it then fails with
 // [fs.ErrNotExist], or reading it with [filesystem.ErrChanged]: wait again.
@@ -204,11 +204,15 @@ func (s Saved) supersedes(after *Saved) bool {
 	if after == nil || after.URI == "" && after.Step == 0 && after.Time.IsZero() {
 		return true
 	}
-	if after.Time.IsZero() && after.Step >= 0 {
-		return s.Step > after.Step
-	}
 	if after.Time.IsZero() {
-		return filesystem.Base(s.URI) != filesystem.Base(after.URI)
+		name, step := filesystem.Base(after.URI), after.Step
+		if step <= 0 {
+			step = history.Step(name)
+		}
+		if step == history.NoStep {
+			return filesystem.Base(s.URI) != name
+		}
+		return s.Step > step
 	}
 	if len(s.Skipped) > 0 && s.Time.Before(after.Time) {
 		return false

@@ -380,6 +380,24 @@ func TestWaitAfterNothingTakesStepZero(t *testing.T) {
 	})
 }
 
+func TestWaitAfterAnySpellingOfAStep(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newStore(t)
+		m := s.manager(memRun, nil)
+		s.train(m, 7)
+		for name, isNews := range map[string]bool{
+			"0": true, "6": true, "best": true, "run/ckpt-6.data-00000-of-00009": true,
+			"7": false, "ckpt-7.index": false, "ckpt-7-?????-of-00002": false,
+		} {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			if _, err := m.Wait(ctx, &checkpoint.Saved{URI: name}); (err == nil) != isNews {
+				t.Errorf("after %s: %v", name, err)
+			}
+			cancel()
+		}
+	})
+}
+
 func TestADamagedHeadStopsReadsOnlyIfACommitMayBeUnfinished(t *testing.T) {
 	for _, dir := range []string{memRun, t.TempDir()} {
 		s := newStore(t)

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"regexp"
-	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -93,19 +91,12 @@ func (a *app) ckptLatest(ctx context.Context, dir string, flags ckptLatestFlags)
 }
 
 func waitForCheckpoint(ctx context.Context, m *checkpoint.Manager, dir string, flags ckptLatestFlags) (checkpoint.Saved, error) {
-	var after *checkpoint.Saved
-	if flags.after != "" {
-		after = &checkpoint.Saved{URI: flags.after, Step: -1}
-		if step, err := strconv.ParseInt(regexp.MustCompile(`\d*$`).FindString(flags.after), 10, 64); err == nil {
-			after.Step = step
-		}
-	}
 	if flags.timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, flags.timeout)
 		defer cancel()
 	}
-	latest, err := m.Wait(ctx, after)
+	latest, err := m.Wait(ctx, &checkpoint.Saved{URI: flags.after})
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		err = &fs.PathError{Op: "wait", Path: dir, Err: timeoutError(flags.timeout)}
 	}
