@@ -45,12 +45,31 @@ func (g *guess) next() int {
 // cut returns spans that together are sp, with at most the given number of guessed cuts.
 func (l *listing) cut(sp *span, guesses int) []*span {
 	entries := sp.after.entries
+	last := entries[len(entries)-1].Name
+	// The first search for folders takes a round trip, in which many listings can end.
+	var next *page
+	var reading sync.WaitGroup
+	if sp.start == "" && sp.scouted == 0 && l.opts.Recursive && strings.Contains(last[len(l.prefix):], "/") {
+		reading.Go(func() { next, _ = l.fetch(l.query(sp), sp.token) }) // an error that lasts is met again
+	}
 	found := l.scout(sp, entries)
 	if len(found.cuts) == 0 || found.crowded {
 		found.addGuesses(extrapolate(entries, len(l.prefix), len(found.cuts)+guesses), sp)
 	}
-	spans := []*span{{start: entries[len(entries)-1].Name, scouted: found.scouted}}
-	for _, next := range found.cuts {
+	if reading.Wait(); next == nil {
+		return found.divide(sp, last)
+	}
+	read := []*span{{started: true, ended: true, page: next}}
+	if next.token == "" {
+		return read
+	}
+	return append(read, found.divide(sp.rest(next.token), next.entries[len(next.entries)-1].Name)...)
+}
+
+// divide cuts sp, whose token leads to the names after from.
+func (f *findings) divide(sp *span, from string) []*span {
+	spans := []*span{{start: from, scouted: f.scouted}}
+	for _, next := range f.cuts {
 		previous := spans[len(spans)-1]
 		if next.start > previous.start && (sp.end == "" || next.start < sp.end) {
 			previous.end = next.start
@@ -59,7 +78,7 @@ func (l *listing) cut(sp *span, guesses int) []*span {
 	}
 	if len(spans) == 1 {
 		rest := sp.rest(sp.token)
-		rest.scouted = found.scouted
+		rest.scouted = f.scouted
 		return []*span{rest}
 	}
 	last := spans[len(spans)-1]

@@ -151,6 +151,9 @@ func (l *listing) collect(sp *span) {
 	at := slices.Index(l.spans, sp)
 	if sp.after != nil {
 		l.spans = slices.Replace(l.spans, at, at+1, sp.cuts...)
+		if sp.cuts[0].ended {
+			l.held++
+		}
 		return
 	}
 	sp.ended = true

@@ -52,6 +52,16 @@ func TestLongListingsOverlapTheirPages(t *testing.T) {
 	}
 }
 
+func TestListingOfTwoPagesTakesTwoRoundTrips(t *testing.T) {
+	simulate(t, gcstest.Options{PageSize: 100}, gcs.Options{}, func(b *bed) {
+		b.srv.Invent(bucket, 190, func(i int) string { return fmt.Sprintf("d%02d/f%03d", i/10, i) })
+		var got []string
+		if trips := b.srv.RoundTrips(func() { got = b.list("", everything) }); trips != 2 || len(got) != 190 {
+			b.Errorf("%d names in %d round trips", len(got), trips)
+		}
+	})
+}
+
 func TestListingsOfArbitraryNamesAreCompleteAndSorted(t *testing.T) {
 	pieces := []string{"a", "b", "Z", "0", "9", "17", "/", "/", "-", ".", " ", "é", "語", "~"}
 	for seed := range uint64(8) {
@@ -91,7 +101,7 @@ func TestListingRunsOnlySoFarAheadOfItsCaller(t *testing.T) {
 			switch seen++; seen {
 			case 100:
 				b.wantRequests(gcstest.KindList)
-			case 200:
+			case 300:
 				if n := b.srv.Count(); n < 64 || n > 140 {
 					b.Errorf("%d requests ahead of the caller", n)
 				}
