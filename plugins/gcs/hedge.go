@@ -50,6 +50,7 @@ type latencyClass struct {
 	small   bool // the time is mostly a round trip
 	samples [samplesKept]time.Duration
 	count   int
+	limit   time.Duration // beyond which a request straggles
 }
 
 func (l *latencies) class(k kind, size int64) *latencyClass {
@@ -70,7 +71,14 @@ func (c *latencyClass) record(took time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	c.samples[c.count%samplesKept] = took
-	c.count++
+	// Sorting for every request would show in a copy of small files.
+	if c.count++; c.count < samplesKept || c.count%(samplesKept/8) == 0 {
+		all := c.samples
+		recent := all[:min(c.count, samplesKept)]
+		slices.Sort(recent)
+		// The second bound is the lower one in a burst, whose requests queue behind each other.
+		c.limit = min(2*recent[len(recent)*2/3], recent[len(recent)*9/10]+recent[0]) + minHedgeDelay
+	}
 	if !l.seen || took < l.fastest {
 		l.fastest, l.seen = took, true
 	}
@@ -90,9 +98,7 @@ func (c *latencyClass) untilHedge(elapsed time.Duration) time.Duration {
 	case l.seen && l.fastest < nearby, c.count == 0 && !c.small:
 		return recheck
 	case c.count > 0:
-		recent := slices.Sorted(slices.Values(c.samples[:min(c.count, samplesKept)]))
-		// The second bound is the lower one in a burst, whose requests queue behind each other.
-		limit = min(2*recent[len(recent)*2/3], recent[len(recent)*9/10]+recent[0]) + minHedgeDelay
+		limit = c.limit
 	case l.seen:
 		limit = min(limit, 10*l.fastest+minHedgeDelay)
 	}
