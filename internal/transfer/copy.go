@@ -23,6 +23,7 @@ type copier struct {
 	*planner
 	// inside says that each source keeps its name, in the destination.
 	inside bool
+	early  *earlyWalk
 }
 
 func (j *job) copy(ctx context.Context, sources Paths, dst string) error {
@@ -32,8 +33,11 @@ func (j *job) copy(ctx context.Context, sources Paths, dst string) error {
 	defer probing.Wait()
 	probing.Go(func() { state, probeErr = j.probe(ctx, dst) })
 
+	early := &earlyWalk{job: j}
+	defer early.stop()
+
 	var c *copier
-	for batch := range j.describe(ctx, sources) {
+	for batch := range j.describe(ctx, early.watch(ctx, sources)) {
 		if c == nil {
 			var err error
 			if probing.Wait(); probeErr != nil {
@@ -42,6 +46,7 @@ func (j *job) copy(ctx context.Context, sources Paths, dst string) error {
 			if c, err = j.newCopier(j.newDestination(dst, state), len(batch) > 1); err != nil {
 				return err
 			}
+			c.early = early
 			if j.moving && len(batch) == 1 && c.renameTree(ctx, batch[0]) {
 				return nil
 			}
@@ -161,7 +166,7 @@ func (c *copier) addTree(ctx context.Context, s *source) {
 	}
 	canonical, last := c.canonical(s.URI), ""
 	c.openDir = &item{Source: s.URI, Target: top}
-	for info, err := range c.walk(ctx, s.URI, c.moving && !c.staged) {
+	for info, err := range c.early.walk(ctx, s.URI, c.moving && !c.staged) {
 		if err == nil && c.moving {
 			err = c.noteMoved(s.URI, info)
 		}
