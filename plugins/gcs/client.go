@@ -42,6 +42,9 @@ func newTransport() *http.Transport {
 		Protocols:           new(http.Protocols),
 		MaxIdleConnsPerHost: 1024,
 		IdleConnTimeout:     90 * time.Second,
+		// The library sends a body in chunks of 32 KiB. One that fits, with its
+		// framing, takes one system call instead of three.
+		WriteBufferSize: 36 * kib,
 	}
 	t.Protocols.SetHTTP1(true)
 	return t
