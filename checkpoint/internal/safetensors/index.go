@@ -43,6 +43,9 @@ func DecodeIndex(data []byte) (*Index, error) {
 	if err == nil {
 		err = json.Unmarshal(text, &doc)
 	}
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		err = fmt.Errorf("line %d: %w", 1+bytes.Count(text[:max(syntax.Offset-1, 0)], []byte("\n")), err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("invalid safetensors index: %w", err)
 	}

@@ -206,6 +206,11 @@ func TestIndex(t *testing.T) {
 			t.Errorf("shard %q passed", file)
 		}
 	}
+	for text, want := range map[string]string{"": "line 1:", "{\r\n\"weight_map\": {},\r\n}\r\n": "line 3:", "{\"a\n": "line 1:"} {
+		if _, err := DecodeIndex([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %q", text, err, want)
+		}
+	}
 }
 
 func FuzzDecode(f *testing.F) {
