@@ -80,7 +80,7 @@ func (o *output) tensorName(name string) string {
 
 // realName returns what a tensor is called in its program, if that is news.
 func realName(name string, role checkpoint.Role) string {
-	if role.Name == strings.TrimSuffix(name, valueSuffix) {
+	if role.Name == name || role.Name == strings.TrimSuffix(name, valueSuffix) {
 		return ""
 	}
 	return role.Name

@@ -21,8 +21,15 @@ checked, and the result says that its values could not be.`,
 		Args:    argCount(1, unlimited),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
+			seen := map[string]bool{} // a shell's run/* names each checkpoint once for every file
 			for _, uri := range args {
-				a.report(a.withCheckpoint(ctx, uri, func(r *checkpoint.Reader) error { return a.ckptVerify(ctx, r) }))
+				a.report(a.withCheckpoint(ctx, uri, func(r *checkpoint.Reader) error {
+					if seen[r.URI()] {
+						return nil
+					}
+					seen[r.URI()] = true
+					return a.ckptVerify(ctx, r)
+				}))
 			}
 			return ctx.Err()
 		},

@@ -69,7 +69,7 @@ func (a *app) report(err error) {
 	// An interrupt or a broken output fails all that is running, and finish says so once.
 	stopped := errors.Is(err, context.Canceled) && !errors.Is(err, filesystem.ErrOutcomeUnknown)
 	if !stopped && !errors.Is(err, errFound) && !errors.As(err, new(outputError)) {
-		a.messagef("tffs: %s", a.storage.explainAccess(err))
+		a.messagef("tffs: %s", explainSpelling(a.storage.explainAccess(err)))
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()

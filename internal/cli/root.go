@@ -30,6 +30,7 @@ Exit codes: 0 done, 1 failed, 2 usage, 3 not found, 4 corrupt, 5 conflict,
 	addSection(root, "Transactions:", a.txCommand())
 	root.AddCommand(a.configCommand(), a.versionCommand())
 	a.addGlobalFlags(root)
+	root.SetFlagErrorFunc(explainFlag)
 	return root
 }
 
