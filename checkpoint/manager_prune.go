@@ -88,7 +88,7 @@ func (m *Manager) planPrune(ctx context.Context, fsys *filesystem.FS, opts Prune
 	if err != nil {
 		return nil, err
 	}
-	proven, err := provenFiles(ctx, fsys, old)
+	proven, err := provenFiles(ctx, fsys, view.Folder, old)
 	if err != nil {
 		return nil, err
 	}

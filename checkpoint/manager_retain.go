@@ -13,6 +13,7 @@ import (
 
 	"github.com/tffs/tffs/checkpoint/internal/history"
 	"github.com/tffs/tffs/checkpoint/internal/naming"
+	"github.com/tffs/tffs/checkpoint/internal/safetensors"
 	"github.com/tffs/tffs/checkpoint/internal/statefile"
 	"github.com/tffs/tffs/checkpoint/internal/table"
 	"github.com/tffs/tffs/filesystem"
@@ -86,7 +87,7 @@ func (m *Manager) record(p *publisher, step int64) (later []filesystem.Info, err
 	if err != nil {
 		return nil, err
 	}
-	proven, err := provenFiles(p.ctx, p.fsys, old)
+	proven, err := provenFiles(p.ctx, p.fsys, view.Folder, old)
 	if err != nil {
 		return nil, err
 	}
@@ -165,19 +166,75 @@ func (m *Manager) removeRetired(ctx context.Context, files []filesystem.Info) er
 
 // provenFiles returns, for each item, the files that are certainly parts of a
 // checkpoint. A name is not proof: a state file can be made to list any file.
-func provenFiles(ctx context.Context, fsys *filesystem.FS, items []history.Item) ([][]filesystem.Info, error) {
+// An item gets none if a checkpoint that stays needs one of them.
+func provenFiles(ctx context.Context, fsys *filesystem.FS, folder history.Folder, items []history.Item) ([][]filesystem.Info, error) {
 	proven := make([][]filesystem.Info, len(items))
-	group, ctx := errgroup.WithContext(ctx)
+	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(filesAtOnce)
 	for i, it := range items {
 		if it.Group != nil {
 			group.Go(func() (err error) {
-				proven[i], err = proveGroup(ctx, fsys, it.Group)
+				proven[i], err = proveGroup(groupCtx, fsys, it.Group)
 				return err
 			})
 		}
 	}
-	return proven, group.Wait()
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	return proven, spareShared(ctx, fsys, folder, proven)
+}
+
+// spareShared empties each list of doomed files of which a safetensors index that
+// stays names one. Unlike a V2 index, it can name the shards of any checkpoint.
+func spareShared(ctx context.Context, fsys *filesystem.FS, folder history.Folder, doomed [][]filesystem.Info) error {
+	owner := map[string]int{}
+	for i, files := range doomed {
+		for _, file := range files {
+			if FormatFor(file.Name) == Safetensors {
+				owner[file.Name] = i
+			}
+		}
+	}
+	if len(owner) == 0 {
+		return nil
+	}
+	var staying []filesystem.Info
+	for _, g := range folder {
+		for _, file := range g.Files {
+			if _, goes := owner[file.Name]; !goes {
+				staying = append(staying, file)
+			}
+		}
+	}
+	for ; len(staying) > 0; staying = staying[1:] {
+		shards, err := shardsNamedBy(ctx, fsys, staying[0])
+		if err != nil {
+			return err
+		}
+		for _, shard := range shards {
+			if i, ok := owner[shard]; ok {
+				staying, doomed[i] = append(staying, doomed[i]...), nil
+			}
+		}
+	}
+	return nil
+}
+
+// shardsNamedBy returns nothing unless file is a safetensors index.
+func shardsNamedBy(ctx context.Context, fsys *filesystem.FS, file filesystem.Info) ([]string, error) {
+	if naming.Parse(file.Name).Kind != naming.SafetensorsIndex {
+		return nil, nil
+	}
+	text, _, err := readLimited(ctx, fsys, file.URI, safetensors.MaxHeaderSize, safetensors.ErrTooLarge)
+	if err != nil {
+		return nil, unlessBroken(err)
+	}
+	index, err := safetensors.DecodeIndex(text)
+	if err != nil {
+		return nil, nil // nothing can be read through it
+	}
+	return index.Files(), nil
 }
 
 func proveGroup(ctx context.Context, fsys *filesystem.FS, g *history.Group) ([]filesystem.Info, error) {

@@ -438,3 +438,21 @@ func TestManagerRefuses(t *testing.T) {
 	_, err = s.manager(memRun, &checkpoint.ManagerOptions{Keep: 1}).Prune(t.Context(), nil)
 	s.fails(err, fs.ErrNotExist)
 }
+
+func TestPruneSparesShardsThatAnotherIndexNames(t *testing.T) {
+	s := newStore(t)
+	uri := func(step int64) string { return fmt.Sprintf("%s/step-%d.safetensors", memRun, step) }
+	for step := range int64(5) {
+		s.save(uri(step), s.weightsOf(step), &checkpoint.SaveOptions{MaxShardSize: 32})
+	}
+	// An index is copied to mark the best step, and that step shares a shard with an earlier one.
+	index := strings.ReplaceAll(string(s.get(uri(2)+".index.json")), "step-2-00001", "step-1-00001")
+	s.put(uri(2)+".index.json", []byte(index))
+	s.put(memRun+"/best.safetensors.index.json", []byte(strings.ReplaceAll(index, "step-1-", "step-2-")))
+	s.put(memRun+"/broken.safetensors.index.json", []byte("{"))
+	shared := s.load(uri(2))
+
+	s.prune(memRun, 1, checkpoint.PruneOptions{Unlisted: true}, 0, 3)
+	s.holds(memRun+"/best.safetensors", s.weightsOf(2))
+	s.holds(uri(2), shared)
+}
