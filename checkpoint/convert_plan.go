@@ -220,10 +220,12 @@ func (c *conversion) checkNames() error {
 // buildGraph gives object-style names the graph without which TensorFlow would
 // restore none of them, and say nothing.
 func (c *conversion) buildGraph() {
-	var keys []string
+	var keys, others []string
 	for _, t := range c.kept() {
 		if strings.HasSuffix(t.Name, objectgraph.ValueSuffix) {
 			keys = append(keys, t.Name)
+		} else {
+			others = append(others, t.Name)
 		}
 	}
 	if c.graph != nil || len(keys) == 0 || c.report.Format != V2 {
@@ -237,6 +239,9 @@ func (c *conversion) buildGraph() {
 		c.notef("there is no object graph, so tf.train.Checkpoint will restore nothing from this")
 	} else {
 		c.notef("an object graph was built from the names; it knows only the path that each name spells")
+	}
+	if c.graph != nil && len(others) > 0 {
+		c.notef("that graph has only variables, so tf.train.Checkpoint will not restore %s", someOf(others))
 	}
 }
 

@@ -205,6 +205,19 @@ func TestEditsThatTensorFlowWouldNotNoticeArePointedOut(t *testing.T) {
 	}
 }
 
+func TestWhatARebuiltGraphLeavesOutIsPointedOut(t *testing.T) {
+	s := newStore(t)
+	src := s.saveTensors("mem://d/m.safetensors", tensorMap{
+		"w" + variableValue:            tensor.Scalar[float32](1),
+		"ids/.ATTRIBUTES/table-keys":   tensor.Vector[int64](7),
+		"ids/.ATTRIBUTES/table-values": tensor.Vector[float32](0.5),
+	})
+	notes := strings.Join(s.convert(src, "mem://d/m", checkpoint.ConvertOptions{}).Notes, "\n")
+	if want := `will not restore "ids/.ATTRIBUTES/table-keys", "ids/.ATTRIBUTES/table-values"`; !strings.HasSuffix(notes, want) {
+		t.Errorf("the notes are %q, want %q", notes, want)
+	}
+}
+
 func TestCopyKeepsTheBytesOfEveryFormat(t *testing.T) {
 	for _, c := range fixture.All(t) {
 		t.Run(c.Name, func(t *testing.T) {
