@@ -89,8 +89,9 @@ type Move struct{ From, To string }
 
 // Convert writes the checkpoint at src to dst, in any format and with the edits
 // that opts asks for, keeping the object graph true. It streams in bounded memory,
-// checks what it reads, and saves as [Save] does, so dst may be src, unless an edit
-// would break a SavedModel. Partitioned tensors are joined.
+// checks what it reads, and saves as [Save] does, so dst may be src, unless that
+// would break a SavedModel or, with NoTransaction, replace one of several files.
+// Partitioned tensors are joined.
 func Convert(ctx context.Context, fsys *filesystem.FS, src, dst string, opts *ConvertOptions) (*ConvertReport, error) {
 	o := orDefault(opts)
 	dest, err := parseDestination(fsys, markFolder(ctx, fsys, dst), o.Format)
@@ -112,7 +113,7 @@ func Convert(ctx context.Context, fsys *filesystem.FS, src, dst string, opts *Co
 	if err != nil {
 		return nil, nameError("convert", r.uri, err)
 	}
-	if err := c.checkDestination(ctx, dest); err != nil {
+	if err := c.checkDestination(ctx, fsys, dest); err != nil {
 		return nil, saveError(dst, err)
 	}
 	save := SaveOptions{
@@ -131,11 +132,20 @@ func Convert(ctx context.Context, fsys *filesystem.FS, src, dst string, opts *Co
 }
 
 // checkDestination refuses to leave the source's other files useless.
-func (c *conversion) checkDestination(ctx context.Context, dest destination) error {
+func (c *conversion) checkDestination(ctx context.Context, fsys *filesystem.FS, dest destination) error {
 	r := c.src
 	isShard := func(m *member) bool { return sameLocation(m.uri, dest.uri) }
 	if dest.format != V2 && len(r.data) > 1 && slices.ContainsFunc(r.data, isShard) {
 		return invalidf("that is one shard of the source: name a whole checkpoint")
+	}
+	single := dest.format == Safetensors && !dest.indexed && c.opts.MaxShardSize == 0
+	endangered := func(file File) bool { return dest.endangers(file.URI, single) }
+	if files := r.Files(); c.opts.NoTransaction && !inTransaction(fsys) && len(files) > 1 && slices.ContainsFunc(files, endangered) {
+		return invalidf("without a transaction, the source's files could be replaced before they are read: save elsewhere")
+	}
+	if dest.format == V1 && sameLocation(r.uri, dest.prefix) && r.inSavedModel(ctx) {
+		// TensorFlow Serving takes a SavedModel with no V2 index for one with no variables.
+		return invalidf("the SavedModel would no longer load, as its variables must be %v: save elsewhere", V2)
 	}
 	edited := func(t ConvertedTensor) bool {
 		return t.Dropped != "" || t.Name != t.From.Name || t.DType != t.From.DType

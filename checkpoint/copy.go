@@ -134,10 +134,18 @@ func (c *copier) plan(ctx context.Context, dst string) (err error) {
 	}
 	c.progress.report = c.opts.Progress
 	for _, s := range c.steps {
+		if c.dest.endangers(s.from.uri, c.single()) && !sameLocation(s.from.uri, s.to) {
+			return invalidf("the copy would replace %s, a file of the source: give it another name or folder", s.from.uri)
+		}
 		c.report.Files = append(c.report.Files, CopiedFile{s.from.uri, s.to, s.size()})
 		c.progress.total += s.size()
 	}
 	return nil
+}
+
+// single reports whether the copy is one safetensors file, which needs no transaction.
+func (c *copier) single() bool {
+	return c.src.format == Safetensors && len(c.steps) == 1 && !c.dest.indexed
 }
 
 func (s copyStep) size() int64 { return cmp.Or(int64(len(s.data)), s.from.info.Size) }
@@ -201,8 +209,7 @@ func (c *copier) renamedIndex() ([]byte, error) {
 }
 
 func (c *copier) run(ctx context.Context) error {
-	single := c.src.format == Safetensors && len(c.steps) == 1 && !c.dest.indexed
-	p, err := newPublisher(ctx, c.fsys, c.dest.dir(), c.opts.NoTransaction || c.opts.DryRun || single)
+	p, err := newPublisher(ctx, c.fsys, c.dest.dir(), c.opts.NoTransaction || c.opts.DryRun || c.single())
 	if err != nil {
 		return err
 	}
@@ -226,7 +233,7 @@ func (c *copier) run(ctx context.Context) error {
 		p.start(func() error { return c.copyFile(p, s, cond) })
 		written = append(written, s.to)
 	}
-	if !single {
+	if !c.single() {
 		if err := c.dest.removeLeftovers(p, written); err != nil {
 			return err
 		}

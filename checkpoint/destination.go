@@ -65,6 +65,10 @@ func parseDestination(fsys *filesystem.FS, uri string, format Format) (destinati
 	case d.format == V2 && (member.Kind == naming.Index || member.Kind == naming.Data):
 		d.prefix = strings.TrimSuffix(uri, base) + member.Stem
 	}
+	// Open takes such a name for the shards, and would not find what was saved under it.
+	if shard := naming.Parse(d.prefix); shard.Kind == naming.V1Shard && strings.Contains(d.prefix[len(shard.Stem):], "?") {
+		return d, invalidf("that is a pattern for reading shards: name the checkpoint, as in %s", shard.Stem+uri[len(d.prefix):])
+	}
 	return d, nil
 }
 
@@ -80,10 +84,25 @@ func hostHint(fsys *filesystem.FS, uri string) string {
 
 func (d destination) dir() string { return filesystem.Dir(d.uri) }
 
+// stem is the part of the prefix that follows the folder.
+func (d destination) stem() string {
+	return strings.TrimSuffix(filesystem.Base(d.uri), d.uri[len(d.prefix):])
+}
+
+// endangers reports whether a save at d overwrites or removes the file at uri.
+// single is set for a lone safetensors file, which removes nothing.
+func (d destination) endangers(uri string, single bool) bool {
+	if single {
+		return sameLocation(uri, d.uri)
+	}
+	name := filesystem.Base(uri)
+	return d.replaces(name, d.stem()) && sameLocation(uri, sibling(d.uri, name))
+}
+
 // replaced lists the files of whatever checkpoint is at d now. Those that a save
 // does not write again must go, or they would hide it or be mistaken for its own.
 func (d destination) replaced(ctx context.Context, fsys *filesystem.FS) ([]filesystem.Info, error) {
-	prefix := strings.TrimSuffix(filesystem.Base(d.uri), d.uri[len(d.prefix):])
+	prefix := d.stem()
 	var files []filesystem.Info
 	for info, err := range fsys.List(ctx, d.dir(), &filesystem.ListOptions{Prefix: prefix}) {
 		if errors.Is(err, fs.ErrNotExist) {

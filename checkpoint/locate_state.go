@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -105,11 +106,18 @@ func schemeOf(uri string) string {
 	return ""
 }
 
+// sameLocation reports whether two URIs are one name in one folder, which on a
+// disk may be reached through a link. The name itself need not exist.
 func sameLocation(a, b string) bool {
 	if schemeOf(a) != "" || schemeOf(b) != "" {
 		return filesystem.ParseURI(a) == filesystem.ParseURI(b)
 	}
 	pathA, errA := filepath.Abs(filesystem.ParseURI(a).Path)
 	pathB, errB := filepath.Abs(filesystem.ParseURI(b).Path)
-	return errA == nil && errB == nil && pathA == pathB
+	if errA != nil || errB != nil || filepath.Base(pathA) != filepath.Base(pathB) {
+		return false
+	}
+	dirA, errA := os.Stat(filepath.Dir(pathA))
+	dirB, errB := os.Stat(filepath.Dir(pathB))
+	return pathA == pathB || errA == nil && errB == nil && os.SameFile(dirA, dirB)
 }
