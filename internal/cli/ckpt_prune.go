@@ -25,7 +25,10 @@ that is how TensorFlow keeps one for good.`,
   tffs ckpt prune --keep 1 --keep-every 24h run`,
 		Args: argCount(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if policy.Keep < 1 || policy.KeepEvery < 0 {
+			if policy.KeepEvery < 0 {
+				return usagef("--keep-every cannot be negative")
+			}
+			if policy.Keep < 1 {
 				return usagef("say how many checkpoints to keep, at least 1, with --keep")
 			}
 			return a.ckptPrune(cmd.Context(), args[0], policy, opts)
