@@ -90,8 +90,8 @@ type Move struct{ From, To string }
 // Convert writes the checkpoint at src to dst, in any format and with the edits
 // that opts asks for, keeping the object graph true. It streams in bounded memory,
 // checks what it reads, and saves as [Save] does, so dst may be src, unless that
-// would break a SavedModel or, with NoTransaction, replace one of several files.
-// Partitioned tensors are joined.
+// would break a SavedModel, lose values that overflow in the cast or, with
+// NoTransaction, replace one of several files. Partitioned tensors are joined.
 func Convert(ctx context.Context, fsys *filesystem.FS, src, dst string, opts *ConvertOptions) (*ConvertReport, error) {
 	o := orDefault(opts)
 	dest, err := parseDestination(fsys, markFolder(ctx, fsys, dst), o.Format)
@@ -140,7 +140,8 @@ func (c *conversion) checkDestination(ctx context.Context, fsys *filesystem.FS, 
 	}
 	single := dest.format == Safetensors && !dest.indexed && c.opts.MaxShardSize == 0
 	endangered := func(file File) bool { return dest.endangers(file.URI, single) }
-	if files := r.Files(); c.opts.NoTransaction && !inTransaction(fsys) && len(files) > 1 && slices.ContainsFunc(files, endangered) {
+	files := r.Files()
+	if c.inPlace = slices.ContainsFunc(files, endangered); c.inPlace && len(files) > 1 && c.opts.NoTransaction && !inTransaction(fsys) {
 		return invalidf("without a transaction, the source's files could be replaced before they are read: save elsewhere")
 	}
 	if dest.format == V1 && sameLocation(r.uri, dest.prefix) && r.inSavedModel(ctx) {

@@ -20,6 +20,8 @@ type conversion struct {
 	// graph is the object graph to write, or nil.
 	graph       *objectgraph.Graph
 	graphEdited bool
+	// inPlace says that the result replaces a file of the source.
+	inPlace bool
 }
 
 func planConversion(ctx context.Context, src *Reader, format Format, opts ConvertOptions) (c *conversion, err error) {

@@ -146,13 +146,31 @@ func TestCastSparesIntegersAndLearningRatesAndCountsOverflows(t *testing.T) {
 		"step":        tensor.Scalar[int64](70_000),
 		"w":           tensor.Vector(1.5, -7e4, math.Inf(1), 1e300),
 	})
-	report := s.convert(uri, uri, checkpoint.ConvertOptions{Cast: tensor.Float16})
-	all, err := s.open(uri).ReadAll(t.Context(), nil)
+	report := s.convert(uri, uri+"16", checkpoint.ConvertOptions{Cast: tensor.Float16})
+	all, err := s.open(report.URI).ReadAll(t.Context(), nil)
 	s.check(err)
 	got := all["beta1_power"].String() + all["step"].String() + all["w"].String()
 	want := tensor.Scalar[float32](0.001).String() + tensor.Scalar[int64](70_000).String() + tensor.Vector[tensor.F16](0x3e00, 0xfc00, 0x7c00, 0x7c00).String()
 	if got != want || report.Tensors[2].Overflows != 2 {
 		t.Errorf("got %s with %d overflows, want %s with 2", got, report.Tensors[2].Overflows, want)
+	}
+}
+
+func TestCastInPlaceKeepsTheSourceIfAValueOverflows(t *testing.T) {
+	weights := tensorMap{"a": tensor.Vector[float32](1, 2), "w": tensor.Vector[float32](1.5, 7e4)}
+	for _, name := range []string{"m", "m.safetensors", "m.safetensors.index.json"} {
+		for _, dir := range []string{memRun, t.TempDir()} {
+			s, uri := newStore(t), dir+"/"+name
+			s.save(uri, weights, nil)
+			files := s.filesIn(dir)
+			_, err := checkpoint.Convert(t.Context(), s.FS, uri, uri, &checkpoint.ConvertOptions{Cast: tensor.Float16, NoChecksums: true})
+			s.fails(err, fs.ErrInvalid, `"w"`, "do not fit float16")
+			s.holds(uri, weights)
+			s.hasFiles(dir, files...)
+
+			s.convert(uri, uri, checkpoint.ConvertOptions{Cast: tensor.Float64})
+			s.holds(uri, tensorMap{"a": tensor.Vector(1.0, 2), "w": tensor.Vector(1.5, 7e4)})
+		}
 	}
 }
 

@@ -168,7 +168,9 @@ func (v *converter) each(ctx context.Context, plan []Spec, f func(*ConvertedTens
 		if c.Values, overflows, err = v.caster.Cast(c.Values, t.DType); err != nil {
 			return v.src.tensorError(c.Name, err)
 		}
-		t.Overflows += overflows
+		if t.Overflows += overflows; overflows > 0 && v.inPlace {
+			return v.src.tensorError(c.Name, invalidf("it has values that do not fit %v, and the result would replace them: save elsewhere", t.DType))
+		}
 		if err := f(t, c); err != nil {
 			return err
 		}
