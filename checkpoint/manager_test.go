@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -455,4 +456,25 @@ func TestPruneSparesShardsThatAnotherIndexNames(t *testing.T) {
 	s.prune(memRun, 1, checkpoint.PruneOptions{Unlisted: true}, 0, 3)
 	s.holds(memRun+"/best.safetensors", s.weightsOf(2))
 	s.holds(uri(2), shared)
+}
+
+func TestRetentionSparesWhatALinkPointsTo(t *testing.T) {
+	s, dir := newStore(t), t.TempDir()
+	m := s.manager(dir, &checkpoint.ManagerOptions{Keep: 1})
+	s.train(m, 1)
+	links := []string{"best.data-00000-of-00001", "best.index"}
+	for _, link := range links {
+		if err := os.Symlink(strings.Replace(link, "best", "ckpt-1", 1), dir+"/"+link); err != nil {
+			t.Skip(err)
+		}
+	}
+	s.train(m, 2, 3)
+	s.hasFiles(dir, append(links, runFiles(1, 3)...)...)
+	s.prune(dir, 1, checkpoint.PruneOptions{Unlisted: true})
+	s.holds(dir+"/best", s.weightsOf(1))
+
+	for _, link := range links {
+		s.check(os.Remove(dir + "/" + link))
+	}
+	s.prune(dir, 1, checkpoint.PruneOptions{Unlisted: true}, 1)
 }
