@@ -83,7 +83,7 @@ func (r *request[T]) decide(next *racer[T], running []*racer[T], ended <-chan *r
 	}
 }
 
-// dismiss ends the rivals, and returns best unless it failed and one of them did not.
+// dismiss ends the rivals, and returns best unless it failed and one of them has a result.
 func (r *request[T]) dismiss(s *session, best *racer[T], rivals []*racer[T]) *racer[T] {
 	var sealed, others []*racer[T]
 	for _, rival := range rivals {
@@ -101,7 +101,7 @@ func (r *request[T]) dismiss(s *session, best *racer[T], rivals []*racer[T]) *ra
 		<-rival.done
 		r.note(rival.outcome)
 		switch {
-		case rival.err == nil && best.err != nil:
+		case rival.err == nil && best.err != nil && r.kind != kindRead: // an abandoned download has lost its body
 			best = rival
 		case rival.err == nil && r.surplus != nil:
 			r.surplus(rival.value)
