@@ -142,3 +142,43 @@ func TestFailedPageEndsTheListing(t *testing.T) {
 		}
 	})
 }
+
+// Runs of very different names make most cuts fall in the wrong place.
+func TestListingsOfMixedLayoutsAreExact(t *testing.T) {
+	pieces := []string{"a", "z", "0", "9", "/", "/", "//", ".", "%", "\x01", "\x7f", "é", "\U0010ffff", strings.Repeat("q", 30)}
+	for seed := range uint64(6) {
+		rng := rand.New(rand.NewPCG(seed, 1))
+		word := func(most int) (text string) {
+			for range rng.IntN(most + 1) {
+				text += pieces[rng.IntN(len(pieces))]
+			}
+			return text
+		}
+		var names []string
+		for len(names) < 2000 {
+			start, layout, per := "t/"+word(4), rng.IntN(5), 1+rng.IntN(120)
+			for i := range 1 << rng.IntN(10) {
+				names = append(names, start+[]string{
+					word(8), fmt.Sprint(i), fmt.Sprintf("%04d/%s", i/per, word(3)), string(rune('~' + i*per%5000)), strings.Repeat("/", i%200),
+				}[layout])
+			}
+		}
+		server := gcstest.Options{PageSize: 50 + rng.IntN(60), RaggedPages: seed%3 == 1}
+		simulate(t, server, gcs.Options{MaxRequests: int(seed % 2)}, func(b *bed) {
+			b.srv.Invent(bucket, len(names), func(i int) string { return names[i] })
+			want := b.srv.List(bucket, "t/")
+			for _, wanted := range []int{len(want) + 1, 1 + rng.IntN(len(want))} {
+				var got []string
+				for info, err := range b.plugin.List(b.Context(), filesystem.ParseURI(root+"t/"), *everything) {
+					b.must(err)
+					if got = append(got, "t/"+info.Name); len(got) == wanted {
+						break
+					}
+				}
+				if want := want[:min(wanted, len(want))]; !slices.Equal(got, want) {
+					b.Errorf("seed %d: listed %d names of %d, or out of order", seed, len(got), len(want))
+				}
+			}
+		})
+	}
+}
