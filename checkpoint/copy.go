@@ -216,12 +216,12 @@ func (c *copier) run(ctx context.Context) error {
 	defer release(p)
 	var cond filesystem.Condition
 	if c.opts.NoOverwrite {
-		if cond, err = c.dest.refuseOverwrite(p.ctx, p.fsys); err != nil {
-			return err
-		}
+		cond, err = c.dest.refuseOverwrite(p.ctx, p.fsys)
+	} else {
+		err = c.dest.refuseLinks(p, c.single())
 	}
-	if c.opts.DryRun {
-		return nil
+	if err != nil || c.opts.DryRun {
+		return err
 	}
 	var written []string
 	for _, s := range c.steps {

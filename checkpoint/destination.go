@@ -134,6 +134,27 @@ func (d destination) refuseOverwrite(ctx context.Context, fsys *filesystem.FS) (
 	return cond, err
 }
 
+// refuseLinks keeps a direct save from writing through a symbolic link, as a
+// transaction does by itself. What it points to belongs to another checkpoint.
+func (d destination) refuseLinks(p *publisher, single bool) error {
+	if p.staged || schemeOf(d.uri) != "" {
+		return nil
+	}
+	// A failure to look is met again by the save, if it matters.
+	var old []filesystem.Info
+	if !single {
+		old, _ = d.replaced(p.ctx, p.fsys)
+	} else if info, err := p.fsys.Stat(p.ctx, d.uri, &filesystem.StatOptions{Fresh: true, FileOnly: true}); err == nil {
+		old = append(old, info)
+	}
+	for _, file := range old {
+		if file.IsLink {
+			return invalidf("%s is a symbolic link: remove it, or name the file that it points to", filesystem.Base(file.URI))
+		}
+	}
+	return nil
+}
+
 // removeLeftovers removes what was at d and is not among the files just written.
 func (d destination) removeLeftovers(p *publisher, written []string) error {
 	old, err := d.replaced(p.ctx, p.fsys)

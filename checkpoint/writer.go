@@ -82,9 +82,12 @@ func newWriter(ctx context.Context, fsys *filesystem.FS, uri string, opts SaveOp
 		return nil, err
 	}
 	if opts.NoOverwrite {
-		if w.files.cond, err = dest.refuseOverwrite(w.files.ctx, w.files.fsys); err != nil {
-			return nil, errors.Join(err, w.files.abort())
-		}
+		w.files.cond, err = dest.refuseOverwrite(w.files.ctx, w.files.fsys)
+	} else {
+		err = dest.refuseLinks(w.files.publisher, single)
+	}
+	if err != nil {
+		return nil, errors.Join(err, w.files.abort())
 	}
 	return w, nil
 }

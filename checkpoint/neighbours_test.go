@@ -1,0 +1,36 @@
+package checkpoint_test
+
+import (
+	"io/fs"
+	"os"
+	"testing"
+
+	"github.com/tffs/tffs/checkpoint"
+)
+
+func symlink(t *testing.T, target, name string) {
+	if err := os.Symlink(target, name); err != nil {
+		t.Skip(err)
+	}
+}
+
+func TestNoSaveWritesThroughALink(t *testing.T) {
+	for _, direct := range []bool{false, true} {
+		for name, suffixes := range map[string][]string{"m.safetensors": {""}, "m": {".index", ".data-00000-of-00001"}} {
+			// As in a Hugging Face cache, where revisions share the files that they link to.
+			s, blobs, snapshot, other := newStore(t), t.TempDir()+"/", t.TempDir()+"/", t.TempDir()+"/"
+			s.save(blobs+name, s.weightsOf(1), nil)
+			s.save(other+name, s.weightsOf(2), nil)
+			for _, suffix := range suffixes {
+				symlink(t, blobs+name+suffix, snapshot+name+suffix)
+			}
+			saveErr := checkpoint.Save(t.Context(), s.FS, snapshot+name, s.weightsOf(2), &checkpoint.SaveOptions{NoTransaction: direct})
+			_, copyErr := checkpoint.Copy(t.Context(), s.FS, other+name, snapshot, &checkpoint.CopyOptions{NoTransaction: direct})
+			_, convertErr := checkpoint.Convert(t.Context(), s.FS, other+name, snapshot+name, &checkpoint.ConvertOptions{NoTransaction: direct})
+			s.holds(blobs+name, s.weightsOf(1))
+			for _, err := range []error{saveErr, copyErr, convertErr} {
+				s.fails(err, fs.ErrInvalid, "link")
+			}
+		}
+	}
+}
