@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -89,14 +90,22 @@ func (d destination) stem() string {
 	return strings.TrimSuffix(filesystem.Base(d.uri), d.uri[len(d.prefix):])
 }
 
-// endangers reports whether a save at d overwrites or removes the file at uri.
-// single is set for a lone safetensors file, which removes nothing.
+// endangers reports whether a save at d overwrites or removes the file at uri, or
+// the one it links to. single is set for a lone safetensors file, which removes nothing.
 func (d destination) endangers(uri string, single bool) bool {
-	if single {
-		return sameLocation(uri, d.uri)
+	names := []string{uri}
+	if schemeOf(uri) == "" {
+		if target, err := filepath.EvalSymlinks(filesystem.ParseURI(uri).Path); err == nil {
+			names = append(names, target)
+		}
 	}
-	name := filesystem.Base(uri)
-	return d.replaces(name, d.stem()) && sameLocation(uri, sibling(d.uri, name))
+	return slices.ContainsFunc(names, func(uri string) bool {
+		if single {
+			return sameLocation(uri, d.uri)
+		}
+		name := filesystem.Base(uri)
+		return d.replaces(name, d.stem()) && sameLocation(uri, sibling(d.uri, name))
+	})
 }
 
 // replaced lists the files of whatever checkpoint is at d now. Those that a save

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/tffs/tffs/checkpoint"
+	"github.com/tffs/tffs/tensor"
 )
 
 func symlink(t *testing.T, target, name string) {
@@ -33,4 +34,13 @@ func TestNoSaveWritesThroughALink(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestACastThroughALinkToItsDestinationIsInPlace(t *testing.T) {
+	s, dir, weights := newStore(t), t.TempDir(), tensorMap{"w": tensor.Scalar[float32](1e9)}
+	s.save(dir+"/step-1.safetensors", weights, nil)
+	symlink(t, "step-1.safetensors", dir+"/best.safetensors")
+	_, err := checkpoint.Convert(t.Context(), s.FS, dir+"/best.safetensors", dir+"/step-1.safetensors", &checkpoint.ConvertOptions{Cast: tensor.Float16})
+	s.holds(dir+"/best.safetensors", weights)
+	s.fails(err, fs.ErrInvalid, "do not fit")
 }
