@@ -140,6 +140,9 @@ func (c *copier) plan(ctx context.Context, dst string) (err error) {
 		c.report.Files = append(c.report.Files, CopiedFile{s.from.uri, s.to, s.size()})
 		c.progress.total += s.size()
 	}
+	if c.report.URI != c.dest.uri {
+		return c.dest.refuseShardName()
+	}
 	return nil
 }
 

@@ -126,6 +126,16 @@ func (d destination) replaced(ctx context.Context, fsys *filesystem.FS) ([]files
 	return files, nil
 }
 
+// refuseShardName is for a checkpoint that is saved as shards. Under the name of a
+// shard it would remove that file from another checkpoint, and Open would not find it.
+func (d destination) refuseShardName() error {
+	name := naming.Parse(filesystem.Base(d.uri))
+	if name.Kind == naming.SafetensorsShard || name.Kind == naming.V1Shard && d.format == V1 {
+		return invalidf("that is the name of one shard: name a whole checkpoint")
+	}
+	return nil
+}
+
 // refuseOverwrite fails if a checkpoint is at d. Otherwise it returns the
 // condition that keeps one from being replaced should it appear meanwhile.
 func (d destination) refuseOverwrite(ctx context.Context, fsys *filesystem.FS) (cond filesystem.Condition, err error) {

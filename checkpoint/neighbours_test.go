@@ -44,3 +44,22 @@ func TestACastThroughALinkToItsDestinationIsInPlace(t *testing.T) {
 	s.holds(dir+"/best.safetensors", weights)
 	s.fails(err, fs.ErrInvalid, "do not fit")
 }
+
+func TestShardsAreNotSavedUnderAShardsName(t *testing.T) {
+	for _, c := range []struct {
+		format      checkpoint.Format
+		name, shard string
+	}{
+		{checkpoint.Safetensors, "/m.safetensors", "/m-00001-of-00003.safetensors"},
+		{checkpoint.V1, "/m", "/m-00001-of-00003"},
+	} {
+		s, opts := newStore(t), &checkpoint.SaveOptions{Format: c.format, MaxShardSize: 16}
+		s.save("mem://b/old"+c.name, s.weightsOf(1), opts)
+		s.save("mem://b/new"+c.name, s.weightsOf(2), opts)
+		_, copyErr := checkpoint.Copy(t.Context(), s.FS, "mem://b/new"+c.shard, "mem://b/old"+c.shard, nil)
+		saveErr := checkpoint.Save(t.Context(), s.FS, "mem://b/old"+c.shard, s.weightsOf(2), opts)
+		s.holds("mem://b/old"+c.shard, s.weightsOf(1))
+		s.fails(copyErr, fs.ErrInvalid, "one shard")
+		s.fails(saveErr, fs.ErrInvalid, "one shard")
+	}
+}

@@ -99,6 +99,9 @@ func (w *Writer) chooseEncoder(opts SaveOptions) (single bool, err error) {
 	if len(shards) > bundle.MaxShards {
 		return false, errTooManyShards
 	}
+	if err := w.dest.refuseShardName(); err != nil && len(shards) > 1 {
+		return false, err
+	}
 	switch w.dest.format {
 	case V1:
 		w.encoder, err = newV1Encoder(w.files, w.dest, shards)
