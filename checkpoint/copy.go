@@ -148,7 +148,7 @@ func (c *copier) plan(ctx context.Context, dst string) (err error) {
 
 // single reports whether the copy is one safetensors file, which needs no transaction.
 func (c *copier) single() bool {
-	return c.src.format == Safetensors && len(c.steps) == 1 && !c.dest.indexed
+	return c.src.format == Safetensors && len(c.steps) == 1
 }
 
 func (s copyStep) size() int64 { return cmp.Or(int64(len(s.data)), s.from.info.Size) }
@@ -179,18 +179,14 @@ func (c *copier) planMembers(shardedV1 bool) (string, error) {
 	case shardedV1:
 		addData(v1.ShardName)
 		return v1.Pattern(prefix, shards), nil
-	case r.index != nil || shards > 1:
+	case r.index != nil || shards > 1 || c.dest.indexed:
 		addData(safetensors.ShardName)
 		index, err := c.renamedIndex()
 		c.steps = append(c.steps, copyStep{from: cmp.Or(r.index, &member{}), data: index, to: prefix + safetensors.IndexSuffix})
 		return prefix + safetensors.IndexSuffix, err
 	}
-	uri := c.dest.uri
-	if c.dest.indexed {
-		uri = prefix + safetensors.Suffix
-	}
-	c.steps = append(c.steps, copyStep{from: r.data[0], to: uri})
-	return uri, nil
+	c.steps = append(c.steps, copyStep{from: r.data[0], to: c.dest.uri})
+	return c.dest.uri, nil
 }
 
 // renamedIndex returns the index for the planned safetensors shards, or nil if

@@ -63,3 +63,13 @@ func TestShardsAreNotSavedUnderAShardsName(t *testing.T) {
 		s.fails(saveErr, fs.ErrInvalid, "one shard")
 	}
 }
+
+func TestACopyToAnIndexLeavesTheSingleFileAlone(t *testing.T) {
+	s := newStore(t)
+	s.save("mem://b/m.safetensors", s.weightsOf(1), nil)
+	s.save("mem://b/new.safetensors", s.weightsOf(2), nil)
+	_, err := checkpoint.Copy(t.Context(), s.FS, "mem://b/new.safetensors", "mem://b/m.safetensors.index.json", nil)
+	s.check(err)
+	s.holds("mem://b/m.safetensors", s.weightsOf(1))
+	s.holds("mem://b/m.safetensors.index.json", s.weightsOf(2))
+}
