@@ -112,14 +112,13 @@ func (m *Manager) planPrune(ctx context.Context, fsys *filesystem.FS, opts Prune
 func (v *folderView) includeUnlisted() error {
 	var all []string
 	for _, g := range v.Folder.Likely() {
-		if series, step := history.Split(g.Stem); step != history.NoStep {
-			all = append(all, series)
+		if history.Step(g.Stem) != history.NoStep {
+			all = append(all, history.SeriesOf(g.Stem))
 		}
 	}
 	slices.Sort(all)
 	if all = slices.Compact(all); len(v.Items) > 0 {
-		series, _ := history.Split(v.Items[len(v.Items)-1].Path)
-		all = []string{series}
+		all = []string{history.SeriesOf(v.Items[len(v.Items)-1].Path)}
 	}
 	if len(all) > 1 {
 		return errorOfKind(ErrAmbiguous, "the folder has no state file and several series of checkpoints: %s", someOf(all))

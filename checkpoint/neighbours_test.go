@@ -73,3 +73,18 @@ func TestACopyToAnIndexLeavesTheSingleFileAlone(t *testing.T) {
 	s.holds("mem://b/m.safetensors", s.weightsOf(1))
 	s.holds("mem://b/m.safetensors.index.json", s.weightsOf(2))
 }
+
+func TestExportsAreASeriesOfTheirOwn(t *testing.T) {
+	s := newStore(t)
+	s.train(s.manager(memRun, nil), 1, 2, 3)
+	exports := []string{"ckpt-1.safetensors", "ckpt-2.safetensors", "ckpt-3.safetensors"}
+	for _, name := range exports {
+		s.save(memRun+"/"+name, s.weightsOf(0), nil)
+	}
+	s.prune(memRun, 2, checkpoint.PruneOptions{Unlisted: true}, 1)
+	s.hasFiles(memRun, append(runFiles(2, 3), exports...)...)
+
+	s.drop(memRun + "/checkpoint")
+	_, err := s.manager(memRun, &checkpoint.ManagerOptions{Keep: 1}).Prune(t.Context(), &checkpoint.PruneOptions{Unlisted: true})
+	s.fails(err, checkpoint.ErrAmbiguous, "ckpt-N.safetensors")
+}

@@ -139,11 +139,10 @@ func (f Folder) Likely() []*Group {
 	return groups
 }
 
-// Series returns the numbered checkpoints of one series, by step.
+// Series returns the numbered checkpoints of one series, as [SeriesOf] names it, by step.
 func (f Folder) Series(series string) []*Group {
 	groups := slices.DeleteFunc(f.Likely(), func(g *Group) bool {
-		name, step := Split(g.Stem)
-		return name != series || step == NoStep
+		return SeriesOf(g.Stem) != series || Step(g.Stem) == NoStep
 	})
 	slices.SortStableFunc(groups, func(a, b *Group) int { return cmp.Compare(Step(a.Stem), Step(b.Stem)) })
 	return groups
@@ -167,12 +166,19 @@ func Step(name string) int64 {
 	return step
 }
 
-// seriesOf returns what the names of checkpoints that succeed one another share:
+// SeriesOf returns what the names of checkpoints that succeed one another share:
 // all but the step or, if that is not at the end as in "cp-07.ckpt", all but the digits.
-func seriesOf(recorded string) string {
-	series, step := Split(recorded[strings.LastIndexAny(recorded, `/\`)+1:])
+// Safetensors files are a series apart, as they are often exports of the same steps.
+func SeriesOf(recorded string) string {
+	base := recorded[strings.LastIndexAny(recorded, `/\`)+1:]
+	series, step := Split(base)
 	if step != NoStep {
-		return series
+		series += "N"
+	} else {
+		series = strings.Join(strings.FieldsFunc(series, unicode.IsDigit), "0")
 	}
-	return strings.Join(strings.FieldsFunc(series, unicode.IsDigit), "0")
+	if strings.HasSuffix(stemOf(base), safetensors.Suffix) {
+		series += safetensors.Suffix
+	}
+	return series
 }

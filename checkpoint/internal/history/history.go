@@ -134,7 +134,7 @@ func (h *History) Insert(items []Item) {
 	var merged []Item
 	latest := h.Items[len(h.Items)-1].Path
 	for _, it := range h.Items {
-		for len(items) > 0 && seriesOf(it.Path) == seriesOf(latest) && Step(items[0].Path) < min(Step(it.Path), Step(latest)) {
+		for len(items) > 0 && SeriesOf(it.Path) == SeriesOf(latest) && Step(items[0].Path) < min(Step(it.Path), Step(latest)) {
 			merged, items = append(merged, items[0]), items[1:]
 		}
 		merged = append(merged, it)
@@ -162,12 +162,12 @@ type Policy struct {
 func (h *History) Retire(p Policy, usable func(Item) (bool, error)) (old, preserved []Item, err error) {
 	preservedUntil := h.lastPreserved
 	exempt := func(it Item) bool {
-		return p.Keep == 0 || p.Like != "" && seriesOf(it.Path) != seriesOf(p.Like) ||
+		return p.Keep == 0 || p.Like != "" && SeriesOf(it.Path) != SeriesOf(p.Like) ||
 			it.Time == 0 && !p.Untimed || it.Time != 0 && it.Time <= preservedUntil
 	}
 	kept, stays := map[string]int{}, make([]bool, len(h.Items))
 	for i, it := range slices.Backward(h.Items) {
-		series := seriesOf(it.Path)
+		series := SeriesOf(it.Path)
 		if stays[i] = exempt(it) || kept[series] < p.Keep; !stays[i] || exempt(it) || !it.Group.Complete() {
 			continue
 		}
