@@ -77,7 +77,7 @@ func (m *Manager) planPrune(ctx context.Context, fsys *filesystem.FS, opts Prune
 			return nil, err
 		}
 	}
-	plan := &prunePlan{history: view.History, files: view.Leftovers()}
+	plan := &prunePlan{history: view.History, files: view.Leftovers(view.state.ModTime)}
 	plan.report.Unlisted = m.describeAll(view.Unlisted(view.Folder.Likely()))
 
 	policy := history.Policy{Keep: m.opts.Keep, Every: m.opts.KeepEvery, Untimed: true}

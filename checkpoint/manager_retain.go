@@ -89,7 +89,7 @@ func (m *Manager) record(p *publisher, step int64) (later []filesystem.Info, err
 		return nil, err
 	}
 	var now []filesystem.Info
-	for _, file := range append(slices.Concat(proven...), view.Leftovers()...) {
+	for _, file := range append(slices.Concat(proven...), view.Leftovers(view.state.ModTime)...) {
 		if naming.Parse(file.Name).Kind == naming.Data && !inTransaction(m.fsys) {
 			later = append(later, file)
 		} else {

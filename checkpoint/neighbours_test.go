@@ -4,6 +4,8 @@ import (
 	"io/fs"
 	"os"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/tffs/tffs/checkpoint"
 	"github.com/tffs/tffs/tensor"
@@ -87,4 +89,18 @@ func TestExportsAreASeriesOfTheirOwn(t *testing.T) {
 	s.drop(memRun + "/checkpoint")
 	_, err := s.manager(memRun, &checkpoint.ManagerOptions{Keep: 1}).Prune(t.Context(), &checkpoint.PruneOptions{Unlisted: true})
 	s.fails(err, checkpoint.ErrAmbiguous, "ckpt-N.safetensors")
+}
+
+func TestDataWrittenUnderARetiredNameStays(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, data := newStore(t), "/ckpt-1.data-00000-of-00001"
+		s.save("mem://b/backup/ckpt-1", s.weightsOf(1), nil)
+		s.train(s.manager(memRun, &checkpoint.ManagerOptions{Keep: 1}), 1, 2)
+		time.Sleep(time.Minute)
+		// A pruner comes by while step 1 is being put back, data first.
+		s.put(memRun+data, s.get("mem://b/backup"+data))
+		s.prune(memRun, 1, checkpoint.PruneOptions{})
+		s.put(memRun+"/ckpt-1.index", s.get("mem://b/backup/ckpt-1.index"))
+		s.holds(memRun+"/ckpt-1", s.weightsOf(1))
+	})
 }

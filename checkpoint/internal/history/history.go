@@ -193,8 +193,9 @@ func (h *History) Retire(p Policy, usable func(Item) (bool, error)) (old, preser
 }
 
 // Leftovers returns the data files of retired checkpoints that an earlier
-// removal did not get to. One that has an index again has been saved anew.
-func (h *History) Leftovers() (files []filesystem.Info) {
+// removal did not get to. One that has an index again, or is newer than the state
+// file that noted it, has been saved anew.
+func (h *History) Leftovers(noted time.Time) (files []filesystem.Info) {
 	for _, stem := range h.retired {
 		g := h.Folder[stem]
 		isIndex := func(file filesystem.Info) bool { return naming.Parse(file.Name).Kind == naming.Index }
@@ -202,7 +203,7 @@ func (h *History) Leftovers() (files []filesystem.Info) {
 			continue
 		}
 		for _, file := range g.Files {
-			if naming.Parse(file.Name).Kind == naming.Data {
+			if naming.Parse(file.Name).Kind == naming.Data && !file.ModTime.After(noted) {
 				files = append(files, file)
 			}
 		}
