@@ -104,3 +104,14 @@ func TestDataWrittenUnderARetiredNameStays(t *testing.T) {
 		s.holds(memRun+"/ckpt-1", s.weightsOf(1))
 	})
 }
+
+func TestPruneKeepsTheLatestHoweverItIsSpelled(t *testing.T) {
+	for _, latest := range []string{"../run/ckpt-1", "run/ckpt-1"} {
+		s := newStore(t)
+		s.train(s.manager(memRun, nil), 0, 1, 2)
+		s.putState(memRun, "ckpt-0", "ckpt-1", "ckpt-2", latest)
+		s.holds(memRun, s.weightsOf(1))
+		s.prune(memRun, 1, checkpoint.PruneOptions{}, 0)
+		s.holds(memRun, s.weightsOf(1))
+	}
+}

@@ -170,7 +170,7 @@ func Step(name string) int64 {
 // all but the step or, if that is not at the end as in "cp-07.ckpt", all but the digits.
 // Safetensors files are a series apart, as they are often exports of the same steps.
 func SeriesOf(recorded string) string {
-	base := recorded[strings.LastIndexAny(recorded, `/\`)+1:]
+	base := baseOf(recorded)
 	series, step := Split(base)
 	if step != NoStep {
 		series += "N"
@@ -182,3 +182,5 @@ func SeriesOf(recorded string) string {
 	}
 	return series
 }
+
+func baseOf(recorded string) string { return recorded[strings.LastIndexAny(recorded, `/\`)+1:] }

@@ -177,10 +177,17 @@ func (h *History) Retire(p Policy, usable func(Item) (bool, error)) (old, preser
 			kept[series]++
 		}
 	}
+	// A path through another folder, such as ../run/ckpt-1, may lead back to this one.
+	meant := map[*Group]bool{}
+	for i, it := range h.Items {
+		if stays[i] && it.Group == nil {
+			meant[h.Folder.Find(baseOf(it.Path))] = true
+		}
+	}
 	var rest []Item
 	for i, it := range h.Items {
 		switch when := seconds(it.When()); {
-		case stays[i]:
+		case stays[i] || it.Group != nil && meant[it.Group]:
 			rest = append(rest, it)
 		case p.Every > 0 && it.Group.Complete() && when-p.Every.Seconds() >= h.lastPreserved:
 			preserved, h.lastPreserved = append(preserved, it), when
