@@ -124,6 +124,12 @@ func (c *copier) plan(ctx context.Context, dst string) (err error) {
 	if r.inSavedModel(ctx) {
 		c.report.Notes = append(c.report.Notes, "only the SavedModel's variables are copied, not its graph or assets")
 	}
+	if c.dest.indexed {
+		single := c.dest.prefix + safetensors.Suffix
+		if _, err := c.fsys.Stat(ctx, single, &filesystem.StatOptions{Fresh: true, FileOnly: true}); err == nil {
+			c.report.Notes = append(c.report.Notes, single+" stays, and is read in place of the copy's index: copy to that name to replace it")
+		}
+	}
 	if r.format != Safetensors {
 		if err := c.planGraph(ctx, prefix+metaSuffix); err != nil {
 			return err

@@ -115,3 +115,16 @@ func TestPruneKeepsTheLatestHoweverItIsSpelled(t *testing.T) {
 		s.holds(memRun, s.weightsOf(1))
 	}
 }
+
+func TestACopyTellsOfTheSingleFileThatHidesIt(t *testing.T) {
+	s := newStore(t)
+	s.save("mem://b/best/m.safetensors", s.weightsOf(1), nil)
+	s.save("mem://b/new/m.safetensors", s.weightsOf(2), &checkpoint.SaveOptions{MaxShardSize: 16})
+	for dst, notes := range map[string]int{"mem://b/best/": 1, "mem://b/empty/": 0} {
+		report, err := checkpoint.Copy(t.Context(), s.FS, "mem://b/new/m.safetensors", dst, nil)
+		if s.check(err); len(report.Notes) != notes {
+			t.Errorf("the copy to %s has the notes %q", dst, report.Notes)
+		}
+	}
+	s.holds("mem://b/best/m.safetensors", s.weightsOf(1))
+}
