@@ -99,10 +99,12 @@ func (l *link) carry(w http.ResponseWriter, r *http.Request) {
 	if r.Method == http.MethodGet { // a change lands even if its client has left
 		abandoned = r.Context().Done()
 	}
-	select {
-	case <-time.After(delay):
-	case <-abandoned:
-		return
+	if delay > 0 {
+		select {
+		case <-time.After(delay):
+		case <-abandoned:
+			return
+		}
 	}
 	f.own.rate, f.own.free = m.StreamMiB*mib, time.Now()
 	paced := *r

@@ -79,6 +79,9 @@ func New(t TB, opts *Options) *Server {
 	if err != nil {
 		t.Fatal(err)
 	}
+	if s.opts.InMemory {
+		t.Cleanup(serializeTimers())
+	}
 	t.Cleanup(s.Close)
 	return s
 }

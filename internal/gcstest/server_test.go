@@ -6,8 +6,11 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"cloud.google.com/go/storage"
 	"go.uber.org/goleak"
@@ -155,4 +158,26 @@ func BenchmarkStart(b *testing.B) {
 		}
 		srv.Close()
 	}
+}
+
+// Without serializeTimers this crashes the race detector.
+func TestDueTimersCanFireTogetherBesideAServerInABubble(t *testing.T) {
+	const goroutines, timers = 8, 5000
+	synctest.Test(t, func(t *testing.T) {
+		gcstest.New(t, &gcstest.Options{InMemory: true})
+		var fired atomic.Int64
+		var all sync.WaitGroup
+		for range goroutines {
+			all.Go(func() {
+				for range timers {
+					<-time.After(0)
+					fired.Add(1)
+				}
+			})
+		}
+		all.Wait()
+		if got := fired.Load(); got != goroutines*timers {
+			t.Errorf("%d timers fired, want %d", got, goroutines*timers)
+		}
+	})
 }
