@@ -3,7 +3,6 @@ package checkpoint_test
 import (
 	"fmt"
 	"io/fs"
-	"os"
 	"testing"
 
 	"github.com/tffs/tffs/checkpoint"
@@ -14,9 +13,7 @@ import (
 // linkTo returns another spelling of a local folder.
 func linkTo(t *testing.T, dir string) string {
 	link := t.TempDir() + "/current"
-	if err := os.Symlink(dir, link); err != nil {
-		t.Skip(err)
-	}
+	symlink(t, dir, link)
 	return link
 }
 

@@ -464,9 +464,7 @@ func TestRetentionSparesWhatALinkPointsTo(t *testing.T) {
 	s.train(m, 1)
 	links := []string{"best.data-00000-of-00001", "best.index"}
 	for _, link := range links {
-		if err := os.Symlink(strings.Replace(link, "best", "ckpt-1", 1), dir+"/"+link); err != nil {
-			t.Skip(err)
-		}
+		symlink(t, strings.Replace(link, "best", "ckpt-1", 1), dir+"/"+link)
 	}
 	s.train(m, 2, 3)
 	s.hasFiles(dir, append(links, runFiles(1, 3)...)...)
