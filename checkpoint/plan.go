@@ -155,8 +155,8 @@ func (t *target) planPiece(p *piece, stored, want, whole region.Box) {
 		return
 	}
 	width, count := int64(t.rec.dtype.Size()), want.Count()
-	// Consecutive targets of a whole tensor verify each piece between them.
-	t.unverified = t.unverified || t.box != nil && count < stored.Count()
+	// Consecutive targets verify between them each piece that their box covers.
+	t.unverified = t.unverified || t.box != nil && count < stored.Count() && t.box.Intersect(stored).Count() < stored.Count()
 	if t.dtype == t.rec.dtype && want.Reach(stored) == count && want.Reach(whole) == count {
 		t.parts = append(t.parts, part{target: t, piece: p, to: want.First(whole) - t.start, offset: want.First(stored) * width, size: count * width})
 		return

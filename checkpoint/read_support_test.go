@@ -37,6 +37,7 @@ type store struct {
 	*filesystem.FS
 	t       failer
 	fetched atomic.Int64
+	reads   atomic.Int64
 	opened  atomic.Int64 // files open now
 }
 
@@ -72,6 +73,7 @@ type meteredSource struct {
 
 func (m meteredSource) ReadRange(ctx context.Context, off, n int64) (io.ReadCloser, error) {
 	m.s.fetched.Add(n)
+	m.s.reads.Add(1)
 	return m.Source.ReadRange(ctx, off, n)
 }
 

@@ -75,6 +75,11 @@ func checkReads(s *store, uri string, want *tensor.Tensor, slice tensor.Slice, d
 	if !ended || next != int64(want.Len()) {
 		s.t.Fatalf("%s: the chunks ended at %d of %d", uri, next, want.Len())
 	}
+	report, err := r.Verify(s.t.Context(), &checkpoint.VerifyOptions{Budget: budget})
+	s.check(err)
+	if report.Verified != 1 {
+		s.t.Fatalf("%s: %+v", uri, report)
+	}
 }
 
 func TestAnySliceOfAnyPartition(t *testing.T) {

@@ -90,7 +90,7 @@ func (r *Reader) Chunks(ctx context.Context, opts *StreamOptions) iter.Seq2[Chun
 	return func(yield func(Chunk, error) bool) {
 		targets, budget, err := r.streamTargets(opts)
 		if err == nil {
-			length := min(max(budget/chunksInBudget, 1), maxChunkLength)
+			length := chunkLength(budget)
 			p := pipeline{r: r, budget: budget, reuse: true}
 			err = p.run(ctx, cutTargets(targets, length), func(t *target) bool { return yieldChunks(t, length, yield) })
 		}
@@ -99,6 +99,8 @@ func (r *Reader) Chunks(ctx context.Context, opts *StreamOptions) iter.Seq2[Chun
 		}
 	}
 }
+
+func chunkLength(budget int64) int64 { return min(max(budget/chunksInBudget, 1), maxChunkLength) }
 
 // streamTargets returns the selected tensors, with errors for those that cannot be read.
 func (r *Reader) streamTargets(opts *StreamOptions) (targets []*target, budget int64, err error) {
@@ -124,17 +126,21 @@ func cutTargets(targets []*target, length int64) iter.Seq[*target] {
 			if whole.err == nil {
 				step = (whole.rec.longestEncoded() + length - 1) / length * length
 			}
-			for start := int64(0); ; start += step {
-				t := *whole
-				t.chunk, t.start, t.end = true, start, min(start+step, whole.end)
-				last := t.end == whole.end
-				if !yield(&t) {
-					return
-				}
-				if last {
-					break
-				}
+			if !whole.cut(step, yield) {
+				return
 			}
+		}
+	}
+}
+
+// cut yields t in runs of step elements, and reports whether yield wants more.
+func (t *target) cut(step int64, yield func(*target) bool) bool {
+	for start := int64(0); ; start += step {
+		run := *t
+		run.chunk, run.start, run.end = true, start, min(start+step, t.end)
+		last := run.end == t.end
+		if more := yield(&run); !more || last {
+			return more
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"iter"
 	"slices"
 	"strings"
 )
@@ -68,26 +69,61 @@ func (report *VerifyReport) check(ctx context.Context, r *Reader, names []string
 	for i := range r.records {
 		progress.expect(&r.records[i])
 	}
-	for c, err := range r.Chunks(ctx, &StreamOptions{Names: names, Budget: opts.Budget}) {
-		if err != nil && c.Shape == nil {
-			return err
-		}
-		report.add(r, c, err)
-		if err == nil {
-			progress.add(c.Values)
-		}
+	targets, budget, err := r.streamTargets(&StreamOptions{Names: names, Budget: opts.Budget})
+	if err != nil {
+		return err
 	}
-	return nil
+	var checked int64 // elements of the current tensor
+	p := pipeline{r: r, budget: budget, reuse: true}
+	return p.run(ctx, cutAlongPieces(targets, chunkLength(budget)), func(t *target) bool {
+		if t.err == nil {
+			progress.add(t.dst)
+		}
+		if checked += t.end - t.start; t.err != nil || checked == t.rec.count {
+			report.add(t.rec, t.err)
+			checked = 0
+		}
+		return true
+	})
 }
 
-func (report *VerifyReport) add(r *Reader, c Chunk, err error) {
-	failure, failed := errors.AsType[*TensorError](err)
+// cutAlongPieces is cutTargets for a caller to whom order does not matter. It
+// finishes each piece before the next, where rows would return to every piece of
+// a tensor that is partitioned by columns.
+func cutAlongPieces(targets []*target, length int64) iter.Seq[*target] {
+	return func(yield func(*target) bool) {
+		for _, whole := range targets {
+			if whole.err != nil || whole.end == 0 {
+				if !yield(whole) {
+					return
+				}
+				continue
+			}
+			for i := range whole.rec.pieces {
+				p := &whole.rec.pieces[i]
+				t := *whole
+				if p.box != nil {
+					t.box, t.end = p.box, p.box.Count()
+				}
+				step := length
+				if p.layout != layoutRaw {
+					step = t.end
+				}
+				if t.end > 0 && !t.cut(step, yield) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// add records the outcome for a tensor. failure is nil if all of it was read.
+func (report *VerifyReport) add(rec *record, failure *TensorError) {
 	switch {
-	case failed && !errors.Is(err, errors.ErrUnsupported):
+	case failure != nil && !errors.Is(failure, errors.ErrUnsupported):
 		report.Problems = append(report.Problems, failure)
-	case !failed && !c.Last:
-	case failed || slices.ContainsFunc(r.find(c.Name).pieces, func(p piece) bool { return !p.checksummed }):
-		report.Unverified = append(report.Unverified, c.Name)
+	case failure != nil || slices.ContainsFunc(rec.pieces, func(p piece) bool { return !p.checksummed }):
+		report.Unverified = append(report.Unverified, rec.name)
 	default:
 		report.Verified++
 	}

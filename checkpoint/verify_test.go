@@ -40,6 +40,36 @@ func TestVerifyNamesEachBadTensor(t *testing.T) {
 	}
 }
 
+func TestVerifyCostsTheSameForRowsAndColumns(t *testing.T) {
+	s := newStore(t)
+	x := s.noise(1, tensor.Float32, 512, 512)
+	opts := &checkpoint.VerifyOptions{Budget: 256 << 10} // each piece takes several chunks
+	var fetched, reads [2]int64
+	for axis := range 2 {
+		uri := newDraft(1).addSlices(s, "x", x, bands(x.Shape(), axis, 64)).save(s, fmt.Sprint("mem://d/m", axis))
+		r := s.open(uri)
+		s.fetched.Store(0)
+		s.reads.Store(0)
+		report, err := r.Verify(t.Context(), opts)
+		s.check(err)
+		if report.Verified != 1 {
+			t.Errorf("axis %d: %+v", axis, report)
+		}
+		fetched[axis], reads[axis] = s.fetched.Load(), s.reads.Load()
+
+		p := r.Entries()[0].Pieces[40]
+		s.flip(p.File, p.Offset+p.Size/2)
+		report, err = s.open(uri).Verify(t.Context(), opts)
+		s.fails(err, filesystem.ErrCorrupt, "checksum mismatch")
+		if report.Verified != 0 || len(report.Problems) != 1 || report.Problems[0].Offset != p.Offset {
+			t.Errorf("axis %d, damaged at %d: %+v", axis, p.Offset, report)
+		}
+	}
+	if fetched[1] != fetched[0] || reads[1] != reads[0] {
+		t.Errorf("rows and columns took %v reads of %v bytes", reads, fetched)
+	}
+}
+
 func TestOneFlippedByteAndAMismatchedPair(t *testing.T) {
 	s := newStore(t)
 	steps := [2]*draft{newDraft(1), newDraft(1)}
